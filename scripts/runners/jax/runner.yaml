@@ -32,7 +32,7 @@ variants:
     options: {form: compiled}
   jax-scan:
     summary: Up to 64 steps per call, in a compiled loop.
-    only_if_named: [cnn]  # on the CPU, XLA's convolution gradients are far slower inside a loop
+    only_if_named_on_cpu: [cnn]  # there, XLA's convolution gradients are far slower inside a loop
     contrast: {runner: jax, by: tuning}
     devices: [cpu, cuda, rocm]
     options: {form: looped}

@@ -1,6 +1,7 @@
-"""The eager step, batch assembly included, captured once as a CUDA graph and replayed."""
+"""The eager or the compiled step, batch assembly included, captured once as a CUDA graph and replayed."""
 
 import torch
+from compiled import Compiled
 from runner import Eager
 from torch import Tensor
 
@@ -43,9 +44,14 @@ class Graphed(Eager):
             self.replay(rows)
         torch.cuda.synchronize()
 
-    def infer(self, batches: Indices) -> list[Floats]:
-        return [self.replay(rows).cpu().numpy() for rows in torch.from_numpy(batches).to(self.place)]
+    def infer(self, batches: Indices) -> Floats:
+        logits = [self.replay(rows).clone() for rows in torch.from_numpy(batches).to(self.place)]
+        return torch.stack(logits).cpu().numpy()
+
+
+class CompiledAndGraphed(Graphed, Compiled):
+    pass
 
 
 if __name__ == "__main__":
-    serve(Graphed)
+    serve(lambda setup: (CompiledAndGraphed if setup.options.get("step") == "compiled" else Graphed)(setup))

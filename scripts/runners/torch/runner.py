@@ -66,8 +66,8 @@ class Eager(Runner):
         devices.synchronize(self.place)
 
     @torch.inference_mode()
-    def infer(self, batches: Indices) -> list[Floats]:
-        return [self.forward(images).cpu().numpy() for images in self.take(self.images, batches)]
+    def infer(self, batches: Indices) -> Floats | list[Floats]:
+        return torch.stack([self.forward(images) for images in self.take(self.images, batches)]).cpu().numpy()
 
     def save(self) -> list[Floats]:
         return [parameter.detach().cpu().numpy() for parameter in self.model.parameters()]

@@ -27,7 +27,7 @@ variants:
   torch-tuned:
     summary: Eager, with channels-last convolutions and the fused optimiser.
     options: {layout: channels-last, optimiser: fused}
-    only_if_named: [mlp]  # the gain is in the convolutions and the pooling
+    only_if_named_on_cpu: [mlp]  # there, the gain is in the convolutions and the pooling
     contrast: {runner: torch, by: tuning}
   torch-compile:
     summary: The forward pass, the backward pass and the update as one graph under torch.compile (Inductor).
@@ -44,6 +44,13 @@ variants:
     options: {optimiser: fused}
     abilities: []
     contrast: {runner: torch, by: fusion}
+    devices: [cuda]
+  torch-compile-cudagraphs:
+    summary: The step of torch-compile, captured as one CUDA graph and replayed.
+    command: ["{python}", "{dir}/graphed.py"]
+    options: {step: compiled}
+    abilities: []
+    contrast: {runner: torch-compile, by: fusion}
     devices: [cuda]
   torch-host-update:
     summary: Eager gradients on the accelerator, with the update on the host.

@@ -72,6 +72,7 @@ class Description(Written):
     quick: bool = False
     reference_line: bool = False
     only_if_named: Many[Name] = ()
+    only_if_named_on_cpu: Many[Name] = ()
     contrast: Contrast | None = None
     expect: dict[Name, AnyCase[Literal["wrong", "unsupported", "unavailable"]]] = Field(default_factory=dict)
     candidate: str = ""
@@ -82,6 +83,11 @@ class Runner(Frozen):
     folder: Path
     about: Description
     setups: dict[Device, Setup]  # empty for a candidate
+
+    def runs_unnamed(self, model: str, device: Device) -> bool:
+        """Whether it has a row here even if the user did not name it."""
+        left_out = self.about.only_if_named + (self.about.only_if_named_on_cpu if device == "cpu" else ())
+        return device in self.setups and model not in left_out
 
 
 def _merge(*layers: dict[str, Any]) -> dict[str, Any]:

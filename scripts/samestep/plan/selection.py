@@ -168,7 +168,7 @@ def select_cells(
             cells += [
                 cell(runner, device, problem)
                 for runner, named in chosen
-                if named or (device in runner.setups and network.name not in runner.about.only_if_named)
+                if named or runner.runs_unnamed(network.name, device)
             ]
     if not cells:
         raise UserError("no selected runner runs these models on this device; `samestep list` shows what does")
