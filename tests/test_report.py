@@ -78,6 +78,12 @@ def test_the_newer_measurement_wins_and_a_subset_keeps_the_rest():
     assert [len(entry.rounds) for entry in read_record(paths.RECORDS / "alpha-cpu.json").cells] == [2, 1]
 
 
+def test_the_command_names_the_runners_unless_they_are_the_usual_ones():
+    usual = [made_up(cell.runner, [1]) for cell in cells_of(models="mlp")]
+    assert "--config models=mlp threads=2 rounds=1`" in report(*usual)
+    assert "--config runners=jax,torch models=mlp" in report(made_up("torch", [1]), made_up("jax", [1]))
+
+
 def test_a_changed_runner_is_marked():
     revision = cells_of(runners="numpy", models="mlp")[0].program.revision
     assert "has changed since" not in report(made_up("numpy", around(1), entry={"revision": revision}))

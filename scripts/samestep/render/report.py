@@ -49,7 +49,7 @@ def _write_figures(figures: dict[str, str]) -> None:
 def render(rows: Sequence[Row]) -> tuple[str, dict[str, str]]:
     """The report's text, and its figures by file name."""
     runners = find_runners()
-    sections = Sections(change_detector(runners))
+    sections = Sections(runners, change_detector(runners))
     by_study = grouped(rows, lambda row: row.entry.study)
     studies = {
         name: (study.question, [sections.study(name, own) for own in by_processor(by_study.get(name, []))])

@@ -1,7 +1,7 @@
 """Arranges rows into the parts that the report's templates print."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from samestep.analyse.leaders import lead
@@ -11,6 +11,7 @@ from samestep.analyse.studies import Line, analyse_study, side_by_side
 from samestep.analyse.warnings import machine_warnings
 from samestep.files import digest
 from samestep.plan.host import slug
+from samestep.plan.manifests import Runner
 from samestep.plan.networks import BUILT_IN
 from samestep.render import figures
 from samestep.render.text import number, title, with_spread
@@ -23,10 +24,13 @@ def _times(ratio: float | None) -> str:
     return "" if ratio is None else f"{number(ratio, 2 if ratio < 1 else 3)}x"
 
 
-def _command(rows: Sequence[Row]) -> str:
+def _command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
     entry, conditions = rows[0].entry, rows[0].entry.conditions
+    devices = sorted({row.entry.device for row in rows})
+    usual = {x.name for x in runners.values() for device in devices if x.runs_unnamed(conditions.model, device)}
     settings = {
-        "device": (",".join(sorted({row.entry.device for row in rows})), "cpu"),
+        "device": (",".join(devices), "cpu"),
+        "runners": (",".join(sorted({row.runner for row in rows})), ",".join(sorted(usual))),
         "models": (conditions.model, None),
         "hidden": (conditions.hidden or 128, 128),
         "batch": (conditions.batch, 128),
@@ -80,6 +84,7 @@ def _without_constants(lines: Sequence[Line]) -> list[Line]:
 class Sections:
     """Collects the figures that the sections refer to, by file name."""
 
+    runners: Mapping[str, Runner]
     changed: Callable[[Entry], bool]
     figures: dict[str, str] = field(default_factory=dict)
 
@@ -114,7 +119,7 @@ class Sections:
             "targets": sorted({f"{row.training.target:.2f}" for row in reached if row.training}),
             "speed_figure": self._figure(figures.speed, measured, conditions.model),
             "time_figure": self._figure(figures.time_to_accuracy, reached, conditions.model),
-            "command": _command(rows),
+            "command": _command(rows, self.runners),
         }
 
     def processor(self, rows: Sequence[Row]) -> dict[str, object]:
