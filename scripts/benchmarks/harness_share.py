@@ -30,6 +30,8 @@ def shares(cell: Cell, expected: Expected, count: int) -> list[float]:
         runner.warm_up()
         with pacer_lane(cell.pacer, cell.threads, LOG) as pacer:
             for _ in range(count):
+                with runner.turn():
+                    runner.restart()  # both sides take the same steps, since late ones need not cost what early ones do
                 slices = run_heat([pacer, runner], SLICES)[1]
                 with runner.turn():
                     session.load(expected.weights())

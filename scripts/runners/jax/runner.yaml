@@ -36,6 +36,12 @@ variants:
     contrast: {runner: jax, by: tuning}
     devices: [cpu, cuda, rocm]
     options: {form: looped}
+  jax-cudagraphs:
+    summary: The loop of jax-scan inside a CUDA graph, so that the host does not wait for its condition at each step.
+    contrast: {runner: jax-scan, by: fusion}
+    devices: [cuda]
+    options: {form: looped}
+    variables: {XLA_FLAGS: --xla_gpu_enable_command_buffer=+WHILE}
   jax-eager:
     summary: The same step without jax.jit, one operation at a time.
     only_if_named: [mlp, cnn, infer]

@@ -76,16 +76,16 @@ class RunnerLane(Lane):
         epochs = max(problem.epochs, -(-2000 // (count // problem.batch)))
         self._batches = inputs.batches(problem, count, epochs)
         self.most_steps = len(self._batches) - 1
-        self._restart()
+        self.restart()
 
-    def _restart(self) -> None:
+    def restart(self) -> None:
         self._session.load(self._weights)
         self._session.work(self._batches[:1])  # what a framework sets up after new weights stays off the clock
         self._at = 1
 
     def work(self, steps: int) -> float:
         if self._at + steps > len(self._batches):
-            self._restart()
+            self.restart()
         self._at += steps
         return self._session.work(np.asarray(self._batches[self._at - steps : self._at]))
 

@@ -71,12 +71,12 @@ def _time(session: Session, expected: Expected, log: Path) -> dict[str, Any]:
     return facts | {"peak_rss_mb": session.channel.finish()}
 
 
-def _describe(session: Session, log: Path) -> dict[str, Any]:
+def _describe(session: Session, number: int, log: Path) -> dict[str, Any]:
     cell, program = session.cell, session.cell.program
     assert program
     variables = conditions(program, cell.device, cell.threads)
     unlocked = program.environment is not None and not program.environment.locked
-    packages = installed_packages(Path(install(program, log).places["python"])) if unlocked else ()
+    packages = installed_packages(Path(install(program, log).places["python"])) if unlocked and number == 0 else ()
     return {
         "version": scrub(session.version),
         "device_name": scrub(session.device_name),
@@ -96,7 +96,7 @@ def _measure(cell: Cell, expected: Expected, number: int, log: Path, timeout: fl
         with open_session(cell, expected, log, timeout, home) as session:
             checked = check_parity(session, expected)
             facts |= {"parity": checked.parity, "first_step_s": checked.first_step_s, "check_s": checked.seconds}
-            facts |= _describe(session, log)
+            facts |= _describe(session, number, log)
             fault = checked.fault
             if number == 0 and not fault:
                 facts["training"], fault = check_in_full(session, expected)

@@ -63,7 +63,7 @@ class Round(Stored):
     device_name: str = ""
     details: dict[str, str] = Field(default_factory=dict)
     variables: dict[str, str] = Field(default_factory=dict)
-    packages: tuple[str, ...] = ()  # of an environment that is not locked
+    packages: tuple[str, ...] = ()  # of an environment that is not locked; in the first round only
     parity: Parity | None = None
     startup_s: float | None = None
     first_step_s: float | None = None

@@ -1,6 +1,7 @@
 """What the Snakefile asks of the package. It imports nothing heavy, since every run of Snakemake pays for it."""
 
 import atexit
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -20,8 +21,9 @@ from samestep.workflow.run import RUNS, Run, make_plan, table_path
 from samestep.workflow.state import fingerprint, read_state
 
 MACHINE = 1000  # the size of the resource that a timed job takes whole, and every other job takes one of
+_IMPORT_PATH = os.pathsep.join(filter(None, (str(paths.PACKAGE.parent), os.environ.get("PYTHONPATH"))))
 JOB = (
-    (f"PYTHONPATH={shlex.quote(str(paths.PACKAGE.parent))} {shlex.quote(sys.executable)} -m samestep.workflow")
+    (f"PYTHONPATH={shlex.quote(_IMPORT_PATH)} {shlex.quote(sys.executable)} -m samestep.workflow")
     .replace("{", "{{")
     .replace("}", "}}")
 )
