@@ -143,3 +143,8 @@ def test_compare_answers_and_refuses_a_wrong_side(project):
     assert answer["heats"] == 2 and answer["ratio_low"] < answer["ratio"] < answer["ratio_high"]
     refused = project.samestep("compare", "numpy", "nesterov")
     assert refused.returncode == 2 and "nesterov: dense" in refused.stderr
+
+
+def test_snakemake_sleeps_while_a_round_is_timed(project):
+    said = project.samestep("run", "--cores", "4", "results/matrix.csv", "--verbose", runners="numpy", rounds=3).stderr
+    assert 3 <= said.count("Resources before job selection") <= 10  # once for each job, and never by the clock

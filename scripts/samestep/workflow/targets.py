@@ -49,7 +49,16 @@ class Targets:
         # The words as they were typed, since Snakemake would read `host=3.10` as the number 3.1.
         return load_settings(parse_assignments(given.config_args or ()), given.configfiles)
 
+    def _stop_polling(self) -> None:
+        """Under its job rate limit, Snakemake goes through all waiting jobs each second, once for each finished one.
+
+        In a full matrix that takes half a CPU from the timed job. The limit is for clusters, and no flag removes it.
+        """
+        if self._workflow.scheduling_settings and not self._workflow.non_local_exec:
+            self._workflow.scheduling_settings.max_jobs_per_timespan = None
+
     def _plan(self, study: str) -> Run | None:
+        self._stop_polling()
         settings = self._settings
         machine = cluster_machine(settings) if self._workflow.non_local_exec else find_machine(settings)
         if study:
