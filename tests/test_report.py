@@ -50,7 +50,7 @@ def test_a_reference_line_is_never_the_leader():
         made_up("a", around(200)),
         made_up("b", around(100)),
     )
-    assert "**A leads**" in text and "0.50 of line (slower)" in text
+    assert "**A leads**" in text and "0.50 times the speed of line (slower)" in text
 
 
 def test_records_of_two_hosts_merge_and_give_each_status_cell():
@@ -82,6 +82,11 @@ def test_the_command_names_the_runners_unless_they_are_the_usual_ones():
     usual = [made_up(cell.runner, [1]) for cell in cells_of(models="mlp")]
     assert "--config models=mlp threads=2 rounds=1`" in report(*usual)
     assert "--config runners=jax,torch models=mlp" in report(made_up("torch", [1]), made_up("jax", [1]))
+
+
+def test_a_cell_that_never_started_stands_in_the_table_of_the_others():
+    text = report(made_up("a", around(1)), made_up("b", [], status="unsupported", entry={"pacer": ""}))
+    assert text.count("### mlp") == 1 and "- b: unsupported" in text and "no framework has a result" not in text
 
 
 def test_a_changed_runner_is_marked():
@@ -159,7 +164,7 @@ def test_the_width_study_recovers_overhead_rate_and_flips():
     assert (light["overhead_us"], light["sustained_gflops"]) == pytest.approx((100, 102.3), rel=0.01)
     assert abs(light["left_out_error_percent"]) < 0.1 and strong["compute_bound_from"] == 1000
     assert strong["flips"] == "overtakes light between 128 and 512"
-    assert "overhead-bound: strong. Compute-bound: light." in report(*entries)
+    assert "128, strong is overhead-bound and light is compute-bound.\n" in report(*entries)
 
 
 @pytest.mark.parametrize(("speed", "steps"), [(256, 20), (64, "never"), (128, "not shown")])

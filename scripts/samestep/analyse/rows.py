@@ -165,6 +165,12 @@ def _order(row: Row) -> tuple[object, ...]:
     return (*where, *model, *how, -row.standing.value if row.standing else 0, row.entry.status, row.runner)
 
 
+def _with_pacers(entries: Sequence[Entry]) -> list[Entry]:
+    """A cell that was never started had no pacer, but belongs in the table of those that were."""
+    pacers = {(x.study, x.conditions): x.pacer for x in entries if x.rounds}
+    return [x if x.rounds else x.model_copy(update={"pacer": pacers.get((x.study, x.conditions), "")}) for x in entries]
+
+
 def make_rows(entries: Sequence[Entry]) -> list[Row]:
     """Rows in reading order: by host, processor and model, the fastest first."""
     peaks = {
@@ -172,6 +178,6 @@ def make_rows(entries: Sequence[Entry]) -> list[Row]:
         for processor, own in grouped(entries, _processor).items()
         if (values := [x.peak_gflops for entry in own for x in entry.rounds if x.peak_gflops])
     }
-    rows = (replace(_measured(entry), peak_gflops=peaks.get(_processor(entry))) for entry in entries)
+    rows = (replace(_measured(x), peak_gflops=peaks.get(_processor(x))) for x in _with_pacers(entries))
     contests = grouped(rows, lambda row: row.contest).values()
     return sorted((row for contest in contests for row in _ranked(contest)), key=_order)

@@ -21,7 +21,7 @@ def machine_warnings(entries: Sequence[Entry]) -> list[str]:
     if busy := [x.disturbance.busy for x in rounds if x.disturbance.busy > BUSY]:
         warnings.append(
             f"The machine was busy in {len(busy)} of {len(rounds)} rounds: other work took up to {max(busy):.0%} of "
-            "its CPUs. `samestep redo RUNNER` measures a row again."
+            "its CPUs. To measure a row again, run: samestep redo RUNNER"
         )
     if held := sum(x.disturbance.throttled > THROTTLED or x.disturbance.overheated for x in rounds):
         warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(rounds)} rounds.")

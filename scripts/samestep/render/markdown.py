@@ -9,6 +9,7 @@ from samestep.render.text import number
 
 # An underscore inside a word is not emphasis, and so stays readable.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|(?<=\w)@")
+_WORDS = {"us": "µs", "percent": "%", "gflops": "GFLOP/s", "acc": "accuracy"}
 
 
 def escape(value: object) -> str:
@@ -32,6 +33,12 @@ def _cell(name: str, value: object) -> str:
     return escape(value)
 
 
+def _heading(name: str) -> str:
+    """A CSV column's name in words."""
+    words = name.replace("imgs_per_s", "img/s").split("_")
+    return escape(" ".join(_WORDS.get(word, word) for word in words))
+
+
 def table(lines: Sequence[Mapping[str, object]]) -> Markup:
     """A table of lines that map column names to values. Columns that are empty throughout are left out."""
     names = [
@@ -41,4 +48,4 @@ def table(lines: Sequence[Mapping[str, object]]) -> Markup:
     ]
     body = [[_cell(name, line.get(name)) for name in names] for line in lines]
     rule = ["--:" if all(re.match(r"-?\d|$|ref$", cells[at]) for cells in body) else "---" for at in range(len(names))]
-    return Markup("\n".join(f"| {' | '.join(cells)} |" for cells in ([escape(x) for x in names], rule, *body)))
+    return Markup("\n".join(f"| {' | '.join(cells)} |" for cells in (map(_heading, names), rule, *body)))

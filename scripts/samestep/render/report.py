@@ -34,6 +34,7 @@ def _render(template: str, **context: object) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"table": markdown.table, "code": markdown.code, "number": text.number}
+    environment.filters |= {"listed": text.listed}
     environment.filters |= {"with_spread": text.with_spread, "plural": text.plural, "title_of": text.title}
     return environment.get_template(template).render(**context)
 

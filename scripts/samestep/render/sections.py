@@ -65,6 +65,14 @@ def _result(row: Row, lines: Sequence[Row]) -> Line:
     }
 
 
+def _details(rows: Sequence[Row]) -> dict[str, str]:
+    """What each runner said of itself. A fact may differ from model to model."""
+    said: dict[str, dict[str, list[str]]] = {}
+    for runner, key, value in sorted({(x.runner, *pair) for x in rows if x.first for pair in x.first.details.items()}):
+        said.setdefault(runner, {}).setdefault(key, []).append(value)
+    return {runner: ", ".join(f"{key} {' or '.join(own[key])}" for key in own) for runner, own in said.items()}
+
+
 def _study_lines(name: str, rows: Sequence[Row]) -> list[Line]:
     lines = analyse_study(name, rows)
     if name == "profile":
@@ -127,14 +135,12 @@ class Sections:
         entries = [row.entry for row in rows]
         newest = max(entries, key=lambda entry: (bool(entry.rounds), entry.date))
         dates = sorted({entry.date.date().isoformat() for entry in entries if entry.rounds})
-        details = {(row.runner, *pair) for row in rows if row.first for pair in row.first.details.items()}
-        facts = grouped(sorted(details), lambda fact: fact[0])
         return {
             "host": newest.conditions.host,
             "hardware": newest.hardware,
             "dates": list(dict.fromkeys(dates[:1] + dates[-1:])),
             "peak_gflops": next((row.peak_gflops for row in rows if row.peak_gflops), None),
-            "details": {runner: ", ".join(f"{key} {value}" for _, key, value in own) for runner, own in facts.items()},
+            "details": _details(rows),
             "warnings": machine_warnings(entries),
             "contests": [self.contest(own) for own in grouped(rows, lambda row: row.contest).values()],
             "pairs": _without_constants([side_by_side(pair) for pair in pairs(rows)]),
