@@ -31,9 +31,8 @@ def report(*entries):
 
 
 def test_the_sentences_follow_the_timings():
-    assert "**A leads** beyond noise. a does 200 img/s, 2.00 times" in report(
-        made_up("a", around(200)), made_up("b", around(100))
-    )
+    text = report(made_up("a", around(200)), made_up("b", around(100)))
+    assert "**A leads** the 2 frameworks measured, beyond noise. a does 200 img/s, 2.00 times" in text
     swapped = report(made_up("a", around(100)), made_up("b", around(200)))
     assert "**B leads**" in swapped and "A leads" not in swapped
 
@@ -64,7 +63,7 @@ def test_records_of_two_hosts_merge_and_give_each_status_cell():
     cells = {line.split(" | ")[0][2:]: line.split(" | ")[1:8] for line in text.splitlines() if line.startswith("| ")}
     assert cells["PyTorch"] == ["**verified**", "not run", "-", "-", "**verified**", "not run", "-"]
     assert cells["JAX"] == ["**verified**", "**verified**", "-", "-", "wrong", "not run", "-"]
-    assert cells["TensorFlow"][0] == "not run" and "candidate" in cells["BNNS"]
+    assert cells["TensorFlow"][0] == "not run" and cells["BNNS"] == ["candidate", *"-" * 6]
     assert "## Some cuda, on rig" in text and "| torch | cuda | 3.00x | faster |" in text
     table = pd.read_csv("results/all.csv")
     assert len(table) == 5 and set(table["rank"].dropna()) == {1}

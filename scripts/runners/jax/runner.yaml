@@ -37,7 +37,7 @@ variants:
     devices: [cpu, cuda, rocm]
     options: {form: looped}
   jax-cudagraphs:
-    summary: The loop of jax-scan inside a CUDA graph, so that the host does not wait for its condition at each step.
+    summary: The loop of jax-scan inside a CUDA graph, through XLA's command buffers.
     contrast: {runner: jax-scan, by: fusion}
     devices: [cuda]
     options: {form: looped}

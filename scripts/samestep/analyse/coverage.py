@@ -29,7 +29,7 @@ def _status(runners: Sequence[Runner], entries: Sequence[Entry], device: Device)
         return ", ".join(broken)
     if any(device in runner.setups and not runner.setups[device].unsupported for runner in runners):
         return "not run"
-    return "candidate" if runners and all(runner.about.candidate for runner in runners) else ""
+    return "candidate" if any(runner.about.candidate and device in runner.devices for runner in runners) else ""
 
 
 def coverage(runners: Mapping[str, Runner], entries: Sequence[Entry]) -> list[Coverage]:

@@ -11,6 +11,7 @@ class Lead(NamedTuple):
     tied: list[Row]  # rows of other frameworks that it does not beat
     next_best: Row | None  # the best row of another framework
     lines: list[Row]  # the reference lines
+    frameworks: int  # how many have a result
 
     @property
     def ranked(self) -> bool:
@@ -25,4 +26,5 @@ def lead(contest: Sequence[Row]) -> Lead | None:
     best = entrants[0]
     rivals = [row for row in entrants if row.entry.framework != best.entry.framework]
     lines = [row for row in measured if row.entry.reference_line]
-    return Lead(best, [row for row in rivals if not best.beats(row)], rivals[0] if rivals else None, lines)
+    tied = [row for row in rivals if not best.beats(row)]
+    return Lead(best, tied, rivals[0] if rivals else None, lines, len({row.entry.framework for row in entrants}))

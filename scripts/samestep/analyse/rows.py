@@ -122,7 +122,7 @@ class Row:
             training and training.drift and f"drifted: {training.drift}",
             2 * unsettled > len(entry.rounds) and "its step time had not settled when warm-up ended",
             entry.source and f"built from {entry.source}",
-            entry.rounds and not entry.locked and "its environment is not locked",
+            entry.rounds and not entry.locked and "the environment is not locked",
         ]
         return [note for note in notes if isinstance(note, str) and note]
 

@@ -83,6 +83,7 @@ class Runner(Frozen):
     folder: Path
     about: Description
     setups: dict[Device, Setup]  # empty for a candidate
+    devices: tuple[Device, ...]  # for a candidate, those that a runner could use
 
     def runs_unnamed(self, model: str, device: Device) -> bool:
         """Whether it has a row here even if the user did not name it."""
@@ -127,7 +128,7 @@ def read_manifest(path: Path) -> list[Runner]:
             merged = _merge(top, shared_devices.get(device, {}), variant, own)
             setups[device] = validate(Setup, {key: merged[key] for key in merged if key not in said}, origin)
         runner = {"name": name, "folder": path.parent, "about": about, "setups": {} if about.candidate else setups}
-        runners.append(validate(Runner, runner, origin))
+        runners.append(validate(Runner, runner | {"devices": tuple(setups)}, origin))
     return runners
 
 
