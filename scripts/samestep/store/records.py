@@ -19,7 +19,7 @@ from samestep.plan.terms import Device, Precision, Task
 from samestep.schema import Name, read_text, validate
 from samestep.store.rounds import Round, Shelf, Stored
 
-# A released format never changes. A new one gets the next number, and a migration in `read_record`.
+# A released format never changes. A new one gets the next number, a migration in `read_record`, and a test fixture.
 FORMAT = 1
 
 

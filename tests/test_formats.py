@@ -1,0 +1,42 @@
+"""Records of every released format open whole. The fixtures are cells of real records, and are never edited."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from samestep import paths
+from samestep.render.report import REPORT, write_report
+from samestep.store.records import FORMAT, read_record
+
+FIXTURES = Path(__file__).parent / "fixtures" / "records"
+PUBLISHED = sorted((Path(__file__).parents[1] / "reports" / "records").glob("*.json"))
+
+
+def test_every_format_has_a_fixture():
+    assert {json.loads(path.read_text())["format"] for path in FIXTURES.iterdir()} == set(range(1, FORMAT + 1))
+
+
+@pytest.mark.parametrize("path", [FIXTURES / "format-1.json", *PUBLISHED], ids=lambda path: path.stem)
+def test_no_value_is_lost_in_reading(path):
+    assert read_record(path).model_dump(mode="json", exclude_unset=True) == json.loads(path.read_text())
+
+
+def test_format_1_gives_the_figures_and_the_report_that_it_gave():
+    paths.PUBLISHED_RECORDS.mkdir(parents=True)
+    shutil.copy(FIXTURES / "format-1.json", paths.PUBLISHED_RECORDS)
+    write_report()
+    table = pd.read_csv("results/all.csv", index_col="runner")
+    assert table["status"].to_dict() == {
+        "floor": "ok",
+        "flux": "unavailable",
+        "candle": "wrong",
+        "dfdx": "unsupported",
+        "torch": "ok",
+    }
+    assert list(table.loc["floor", ["imgs_per_s", "pace", "test_acc"]]) == pytest.approx([341e3, 81.9, 0.952], rel=2e-3)
+    assert list(table.loc["torch", ["imgs_per_s", "device_mb"]]) == pytest.approx([93.8e3, 247.5], rel=2e-3)
+    studies = REPORT.read_text().split("### Shapes")[1]
+    assert "| jax | mlp |" in studies and "| rlx | mlp |" in studies
