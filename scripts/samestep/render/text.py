@@ -27,10 +27,6 @@ def with_spread(estimate: Estimate | None) -> str:
     return f"{number(estimate.value)} ±{estimate.half_width:.0%}".replace("±0%", "±<1%")
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
-
-
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
