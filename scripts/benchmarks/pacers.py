@@ -18,7 +18,7 @@ from samestep.measure.session import open_session
 from samestep.plan.cells import Cell
 from samestep.prepare.expected import Expected
 
-CANDIDATES = ("mixed", "interpreter", "memory")
+CANDIDATES = ("product", "interpreter", "memory")
 
 
 def one_round(cell: Cell, expected: Expected) -> dict[str, float]:

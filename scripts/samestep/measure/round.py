@@ -24,7 +24,7 @@ from samestep.prepare.expected import Expected
 from samestep.store.privacy import scrub
 from samestep.store.rounds import Round
 
-TURNS = 10
+TURNS = 16
 _ATTEMPTS = 3
 
 
@@ -34,7 +34,7 @@ def pacer_lane(pacer: Program, threads: int, log: Path) -> Iterator[Lane]:
         channel = launch(pacer, install(pacer, log), "cpu", threads, Path(home), log, timeout=300)
         with contextlib.closing(channel):
             channel.ask("train", steps=0)
-            lane = Lane(channel, slice_s=SLICE_S / 2)
+            lane = Lane(channel, slice_s=0.4 * SLICE_S)
             lane.warm_up()
             yield lane
 
