@@ -56,6 +56,10 @@ def test_warnings_name_what_was_amiss():
 
     assert not warnings()
     assert "busy in 1 of 4" in warnings(disturbance=Disturbance(busy=0.4))
+    busy = calm.rounds[0].model_copy(update={"disturbance": Disturbance(busy=0.4)})
+    assert machine_warnings([calm.model_copy(update={"study": "width", "rounds": (busy,)})])[0].endswith(
+        "--study width"
+    )
     assert "throttled" in warnings(disturbance=Disturbance(throttled=0.2))
     assert "drifted" in warnings(pacer_slices=((10, 0.1),) * 3)
     assert "OPENBLAS_CORETYPE=Haswell" in warnings(variables={"OPENBLAS_CORETYPE": "Haswell"})

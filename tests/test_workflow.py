@@ -79,6 +79,26 @@ def test_redo_replaces_one_runners_rounds_and_leaves_the_other_rows(project):
     assert {row["runner"] for row in project.rows("results/all.csv")} == {"numpy", "one"}
 
 
+def test_redo_in_a_study_replaces_only_the_chosen_cells(project):
+    table = "results/studies/staging.csv"
+    project.matrix(target=table, runner_dirs=plant(project.folder / "planted", "one"), runners="numpy,one")
+    rounds, before = project.rounds(), project.rows(table)
+
+    def redo(*words):
+        command = [sys.executable, "-m", "samestep", "redo", *words]
+        return subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+
+    assert "'staging'" in redo("one", "--study", "stagign").stderr
+    assert "selects no cell" in redo("jax", "--study", "staging").stderr
+    assert "selects no cell" in redo("one", "--study", "staging", "--model", "cnn").stderr
+    assert project.rounds() == rounds
+    assert redo("one", "--study", "staging").returncode == 0
+    assert sum(project.rounds()[path] != content for path, content in rounds.items()) == 2 and len(rounds) == 4
+    after = project.rows(table)
+    assert len(after) == len(before) == 2 and sum(line in before for line in after) == 1
+    assert not (project.folder / "results" / "matrix.csv").exists()
+
+
 @pytest.mark.parametrize(
     ("settings", "said"),
     [({"runers": "numpy"}, "'runners'"), ({"runners": "nmupy"}, "'numpy'"), ({"device": "cuda"}, "no NVIDIA GPU")],

@@ -39,7 +39,7 @@ def stage_times(count: int, real: Round) -> dict[str, float]:
         for index, number in run.plan.rounds:
             if shelf := shelf_of(cells[index], machine):
                 shelf.add(real.model_copy(update={"number": number}))
-        stages: dict[str, Callable[[], None]] = {"merging": lambda: tabulate(run), "rendering": write_report}
+        stages: dict[str, Callable[[], object]] = {"merging": lambda: tabulate(run), "rendering": write_report}
         for stage, work in stages.items():
             start = time.perf_counter()
             with contextlib.redirect_stderr(log):

@@ -14,14 +14,15 @@ DRIFT = 1.2  # between the pacer's fastest and slowest tenth of rounds
 
 
 def machine_warnings(entries: Sequence[Entry]) -> list[str]:
-    """Sentences about one host's entries."""
+    """Sentences about one host's entries in the matrix, or in one study."""
     measured = [entry for entry in entries if entry.status == "ok"]
     rounds = [x for entry in measured for x in entry.rounds]
     warnings = []
     if busy := [x.disturbance.busy for x in rounds if x.disturbance.busy > BUSY]:
+        study = f" --study {measured[0].study}" if measured[0].study else ""
         warnings.append(
             f"The machine was busy in {len(busy)} of {len(rounds)} rounds: other work took up to {max(busy):.0%} of "
-            "its CPUs. To measure a row again, run: samestep redo RUNNER"
+            f"its CPUs. To measure a row again, run: samestep redo RUNNER{study}"
         )
     if held := sum(x.disturbance.throttled > THROTTLED or x.disturbance.overheated for x in rounds):
         warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(rounds)} rounds.")

@@ -26,11 +26,15 @@ def read_studies() -> dict[str, Study]:
     return {name: validate(Study, body, f"{path}, study {name}") for name, body in read_yaml(path).items()}
 
 
-def select_study(name: str, settings: Settings, machine: Machine) -> tuple[Settings, list[Cell]]:
-    """The user's `runners` and `rounds` win over the study's. What the study varies, it sets."""
+def read_study(name: str) -> Study:
     if name not in (studies := read_studies()):
         raise UserError(unknown("study", name, studies))
-    study = studies[name]
+    return studies[name]
+
+
+def select_study(name: str, settings: Settings, machine: Machine) -> tuple[Settings, list[Cell]]:
+    """The user's `runners` and `rounds` win over the study's. What the study varies, it sets."""
+    study = read_study(name)
     rounds = settings.rounds or min(study.rounds, settings.round_count)
     settings = settings.replace(runners=settings.runners or study.runners, rounds=rounds)
     parts = (select_cells(settings.replace(**part), machine, extra=study.extra) for part in study.parts)

@@ -39,7 +39,8 @@ def complaint(entries: Sequence[Entry], strict: bool) -> str:
     )
 
 
-def tabulate(run: Run) -> None:
+def tabulate(run: Run) -> str:
+    """Writes the table, and returns why the command should fail, if it should."""
     plan, entries = run.plan, collect(run)
     rows = make_rows(entries)
     print_summary(rows)
@@ -58,3 +59,4 @@ def tabulate(run: Run) -> None:
         plan.study, State(settings=plan.settings, fingerprint=fingerprint(plan, run.cells()), complaint=verdict)
     )
     (run.folder / "tabulated").touch()
+    return verdict
