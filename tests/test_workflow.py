@@ -79,6 +79,25 @@ def test_redo_replaces_one_runners_rounds_and_leaves_the_other_rows(project):
     assert {row["runner"] for row in project.rows("results/all.csv")} == {"numpy", "one"}
 
 
+@pytest.mark.parametrize(
+    ("table", "words"), [("results/matrix.csv", []), ("results/studies/staging.csv", ["--study", "staging"])]
+)
+def test_redo_busy_replaces_only_the_rounds_of_a_busy_machine(project, table, words):
+    project.matrix(target=table, runners="numpy", rounds=2)
+    busy, *calm = sorted(project.rounds())
+    for path in (busy, *calm):
+        disturbance = {"busy": 0.11 if path == busy else 0.1}
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"disturbance": disturbance}))
+    before = project.rounds()
+    command = [sys.executable, "-m", "samestep", "redo", *words]
+    refused = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+    assert refused.returncode and "name the runner" in refused.stderr and project.rounds() == before
+    subprocess.run([*command, "--busy"], cwd=project.folder, check=True)
+    after = project.rounds()
+    assert after.keys() == before.keys() and [path for path in before if after[path] != before[path]] == [busy]
+    assert json.loads(after[busy])["date"] in next(project.folder.glob("results/records/*.json")).read_text()
+
+
 def test_redo_in_a_study_replaces_only_the_chosen_cells(project):
     table = "results/studies/staging.csv"
     project.matrix(target=table, runner_dirs=plant(project.folder / "planted", "one"), runners="numpy,one")

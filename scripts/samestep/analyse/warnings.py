@@ -8,7 +8,6 @@ from samestep.analyse.rows import grouped
 from samestep.plan.programs import HANDICAPS
 from samestep.store.records import Entry
 
-BUSY = 0.1
 THROTTLED = 0.02
 DRIFT = 1.2  # between the pacer's fastest and slowest tenth of rounds
 
@@ -18,11 +17,11 @@ def machine_warnings(entries: Sequence[Entry]) -> list[str]:
     measured = [entry for entry in entries if entry.status == "ok"]
     rounds = [x for entry in measured for x in entry.rounds]
     warnings = []
-    if busy := [x.disturbance.busy for x in rounds if x.disturbance.busy > BUSY]:
+    if busy := [x.disturbance.busy for x in rounds if x.disturbance.too_busy]:
         study = f" --study {measured[0].study}" if measured[0].study else ""
         warnings.append(
             f"The machine was busy in {len(busy)} of {len(rounds)} rounds: other work took up to {max(busy):.0%} of "
-            f"its CPUs. To measure a row again, run: samestep redo RUNNER{study}"
+            f"its CPUs. To measure those rounds again, run: samestep redo --busy{study}"
         )
     if held := sum(x.disturbance.throttled > THROTTLED or x.disturbance.overheated for x in rounds):
         warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(rounds)} rounds.")

@@ -1,4 +1,4 @@
-"""`samestep redo`: measures one runner afresh, and leaves every other row as it is."""
+"""`samestep redo`: measures one runner, or the rounds of a busy spell, afresh, and leaves the rest as it is."""
 
 from typing import Annotated
 
@@ -10,19 +10,22 @@ from samestep.plan.settings import parse_assignments
 
 
 def redo(
-    runner: Annotated[str, typer.Argument(help="A name or a glob.")],
+    runner: Annotated[str | None, typer.Argument(help="A name or a glob. With --busy, all by default.")] = None,
     model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
     device: Annotated[str | None, typer.Option(help="Only this device.")] = None,
     study: Annotated[str, typer.Option(help="In this study, and not in the matrix.")] = "",
+    busy: Annotated[bool, typer.Option("--busy", help="Only the rounds in which the machine was busy.")] = False,
     config: Config = None,
     configfile: ConfigFile = None,
 ) -> None:
-    """Replace a runner's rounds, under the settings of the last run in this folder."""
+    """Replace a runner's rounds, or the busy ones, under the settings of the last run in this folder."""
     from samestep.plan.studies import read_study
     from samestep.render.report import write_report
     from samestep.workflow.redo import redo_in_matrix, redo_in_study
     from samestep.workflow.state import read_state
 
+    if not (runner or busy):
+        raise UserError("name the runner to measure again, or give --busy for the rounds in which the machine was busy")
     if study:
         read_study(study)  # refuses an unknown name before it becomes part of a path
     # A study's table is worked out from all its rows, so its settings keep selecting them all.
@@ -32,7 +35,7 @@ def redo(
         settings = last.settings.replace(**changes)
     else:
         settings = settings_from(config, configfile, **given)
-    complaint = redo_in_study(study, settings, runner, model, device) if study else redo_in_matrix(settings)
+    complaint = redo_in_study(study, settings, runner, model, device, busy) if study else redo_in_matrix(settings, busy)
     write_report()
     if complaint:
         raise UserError(complaint)

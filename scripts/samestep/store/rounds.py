@@ -44,6 +44,11 @@ class Disturbance(Stored):
     throttled: float = 0  # held back by a container's quota
     overheated: bool = False
 
+    @property
+    def too_busy(self) -> bool:
+        """Beyond this share, the pacer loses more speed than most runners do, and `pace` comes out too high."""
+        return self.busy > 0.1
+
 
 class Shapes(Stored):
     """One step a request, at batch sizes that keep changing."""
@@ -106,6 +111,9 @@ class Shelf:
     def add(self, round_: Round) -> None:
         write_atomically(self.folder / "hardware.json", self.hardware.model_dump_json())
         write_atomically(self.folder / f"{round_.number}.json", round_.model_dump_json(exclude_defaults=True))
+
+    def remove(self, round_: Round) -> None:
+        (self.folder / f"{round_.number}.json").unlink(missing_ok=True)
 
 
 def shelves(recipe: str) -> list[Shelf]:

@@ -17,9 +17,15 @@ from samestep.workflow.run import Run, make_plan, shelf_of
 from samestep.workflow.state import read_entries_shown, write_entries_shown
 
 
-def _forget(cells: Sequence[Cell], machine: Machine) -> None:
+def _forget(cells: Sequence[Cell], machine: Machine, only_busy: bool) -> None:
+    """The record keeps the old rounds until there are new ones."""
     for shelf in filter(None, (shelf_of(cell, machine) for cell in cells if cell.program)):
-        shutil.rmtree(shelf.folder, ignore_errors=True)  # the record keeps the old rounds until there are new ones
+        if only_busy:
+            for round_ in shelf.rounds():
+                if round_.disturbance.too_busy:
+                    shelf.remove(round_)
+        else:
+            shutil.rmtree(shelf.folder, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -35,11 +41,11 @@ def _measured(settings: Settings, machine: Machine, cells: Sequence[Cell], study
         run.remove()
 
 
-def redo_in_matrix(settings: Settings) -> str:
+def redo_in_matrix(settings: Settings, only_busy: bool = False) -> str:
     """Redoes every cell that the settings select."""
     machine = find_machine(settings)
     cells = select_cells(settings, machine)
-    _forget(cells, machine)
+    _forget(cells, machine, only_busy)
     with _measured(settings, machine, cells) as run:
         fresh = results.collect(run)
         shown = list({entry.identity: entry for entry in (*read_entries_shown(), *fresh)}.values())
@@ -50,11 +56,14 @@ def redo_in_matrix(settings: Settings) -> str:
     return results.complaint(fresh, settings.strict)
 
 
-def redo_in_study(study: str, settings: Settings, runner: str, model: str | None, device: str | None) -> str:
-    """Redoes one runner among the cells that the settings select."""
+def redo_in_study(
+    study: str, settings: Settings, runner: str | None, model: str | None, device: str | None, only_busy: bool = False
+) -> str:
+    """Redoes one runner, or else all, among the cells that the settings select."""
     machine = find_machine(settings)
     settings, cells = select_study(study, settings, machine)
-    named = {cell.runner for cell in select_study(study, settings.replace(runners=runner), machine)[1]}
+    runners_cells = select_study(study, settings.replace(runners=runner), machine)[1] if runner else cells
+    named = {cell.runner for cell in runners_cells}
     chosen = [
         cell
         for cell in cells
@@ -63,6 +72,6 @@ def redo_in_study(study: str, settings: Settings, runner: str, model: str | None
     if not chosen:
         labels = ", ".join(dict.fromkeys(cell.label for cell in cells))
         raise UserError(f"that selects no cell of the study {study}, which has: {labels}")
-    _forget(chosen, machine)
+    _forget(chosen, machine, only_busy)
     with _measured(settings, machine, cells, study) as run:
         return results.tabulate(run)
