@@ -98,6 +98,18 @@ def test_redo_busy_replaces_only_the_rounds_of_a_busy_machine(project, table, wo
     assert json.loads(after[busy])["date"] in next(project.folder.glob("results/records/*.json")).read_text()
 
 
+def test_redo_busy_replaces_a_round_that_is_beyond_the_setting(project):
+    project.matrix(runners="numpy", rounds=2)
+    first, last = sorted(project.rounds())
+    for path, busy in ((first, 0), (last, 0.5)):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"disturbance": {"busy": busy}}))
+    before = project.rounds()
+    command = [sys.executable, "-m", "samestep", "redo", "--busy", "--config", "rounds=1"]
+    subprocess.run(command, cwd=project.folder, check=True)
+    after = project.rounds()
+    assert after.keys() == before.keys() and after[first] == before[first] and after[last] != before[last]
+
+
 def test_redo_in_a_study_replaces_only_the_chosen_cells(project):
     table = "results/studies/staging.csv"
     project.matrix(target=table, runner_dirs=plant(project.folder / "planted", "one"), runners="numpy,one")

@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from samestep.analyse.rows import make_rows
 from samestep.errors import UserError
@@ -17,20 +17,30 @@ from samestep.workflow.run import Run, make_plan, shelf_of
 from samestep.workflow.state import read_entries_shown, write_entries_shown
 
 
-def _forget(cells: Sequence[Cell], machine: Machine, only_busy: bool) -> None:
-    """The record keeps the old rounds until there are new ones."""
-    for shelf in filter(None, (shelf_of(cell, machine) for cell in cells if cell.program)):
+def _forget(cells: Sequence[Cell], machine: Machine, only_busy: bool) -> dict[str, int]:
+    """Returns, by recipe, the count of rounds that brings back every busy one, which may be above the setting.
+
+    The record keeps the old rounds until there are new ones.
+    """
+    counts = {}
+    for cell in cells:
+        if not (cell.program and (shelf := shelf_of(cell, machine))):
+            continue
         if only_busy:
             for round_ in shelf.rounds():
                 if round_.disturbance.too_busy:
                     shelf.remove(round_)
+                    counts[cell.recipe] = round_.number + 1
         else:
             shutil.rmtree(shelf.folder, ignore_errors=True)
+    return counts
 
 
 @contextlib.contextmanager
-def _measured(settings: Settings, machine: Machine, cells: Sequence[Cell], study: str = "") -> Iterator[Run]:
-    run = Run.create(make_plan(settings, machine, cells, study), cells)
+def _measured(
+    settings: Settings, machine: Machine, cells: Sequence[Cell], counts: Mapping[str, int], study: str = ""
+) -> Iterator[Run]:
+    run = Run.create(make_plan(settings, machine, cells, study, counts), cells)
     try:
         for name in run.plan.preparations:
             work.prepare(run, name)
@@ -45,8 +55,8 @@ def redo_in_matrix(settings: Settings, only_busy: bool = False) -> str:
     """Redoes every cell that the settings select."""
     machine = find_machine(settings)
     cells = select_cells(settings, machine)
-    _forget(cells, machine, only_busy)
-    with _measured(settings, machine, cells) as run:
+    counts = _forget(cells, machine, only_busy)
+    with _measured(settings, machine, cells, counts) as run:
         fresh = results.collect(run)
         shown = list({entry.identity: entry for entry in (*read_entries_shown(), *fresh)}.values())
         rows = make_rows(shown)
@@ -72,6 +82,6 @@ def redo_in_study(
     if not chosen:
         labels = ", ".join(dict.fromkeys(cell.label for cell in cells))
         raise UserError(f"that selects no cell of the study {study}, which has: {labels}")
-    _forget(chosen, machine, only_busy)
-    with _measured(settings, machine, cells, study) as run:
+    counts = _forget(chosen, machine, only_busy)
+    with _measured(settings, machine, cells, counts, study) as run:
         return results.tabulate(run)

@@ -6,7 +6,7 @@ forgotten when a setting changes, and trouble lies in the run's folder, so that 
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -59,13 +59,25 @@ def shelf_of(cell: Cell, machine: Machine) -> Shelf | None:
     return Shelf(cell.recipe, machine.hardware[cell.device]) if cell.device in machine.hardware else None
 
 
-def make_plan(settings: Settings, machine: Machine, cells: Sequence[Cell], study: str = "") -> Plan:
-    """Plans the rounds that are missing, interleaved: every cell's first, then every cell's second."""
-    count, rounds = settings.round_count, []
+def make_plan(
+    settings: Settings,
+    machine: Machine,
+    cells: Sequence[Cell],
+    study: str = "",
+    at_least: Mapping[str, int] | None = None,
+) -> Plan:
+    """Plans the rounds that are missing, interleaved: every cell's first, then every cell's second.
+
+    `at_least` gives, by recipe, a count of rounds that may exceed the setting.
+    """
+    rounds = []
     preparations: dict[str, tuple[int, str]] = {}
     for index, cell in enumerate(cells):
+        if not cell.program:
+            continue
         shelf = shelf_of(cell, machine)
-        if cell.program and (missing := shelf.missing(count) if shelf else list(range(count))):
+        count = max(settings.round_count, (at_least or {}).get(cell.recipe, 0))
+        if missing := shelf.missing(count) if shelf else list(range(count)):
             rounds += [(index, number) for number in missing]
             preparations |= {name: (index, part) for part, name in needs(cell).items()}
     rounds.sort(key=lambda job: job[::-1])
