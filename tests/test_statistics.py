@@ -62,6 +62,7 @@ def test_warnings_name_what_was_amiss():
     )
     assert "throttled" in warnings(disturbance=Disturbance(throttled=0.2))
     assert "drifted" in warnings(pacer_slices=((10, 0.1),) * 3)
+    assert "drifted" not in warnings(pacer_slices=((10, 0.1),) * 3, disturbance=Disturbance(busy=0.4))
     assert "OPENBLAS_CORETYPE=Haswell" in warnings(variables={"OPENBLAS_CORETYPE": "Haswell"})
 
 

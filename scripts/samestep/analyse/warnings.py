@@ -26,7 +26,9 @@ def machine_warnings(entries: Sequence[Entry]) -> list[str]:
     if held := sum(x.disturbance.throttled > THROTTLED or x.disturbance.overheated for x in rounds):
         warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(rounds)} rounds.")
     for own in grouped(measured, lambda entry: (entry.pacer, entry.conditions.threads)).values():
-        speeds = [rate(x.pacer_slices) for entry in own for x in entry.rounds if x.pacer_slices]
+        # A busy round slows the pacer more than the runner, so it is no reason to recommend pace.
+        calm = (x for entry in own for x in entry.rounds if not x.disturbance.too_busy)
+        speeds = [rate(x.pacer_slices) for x in calm if x.pacer_slices]
         if len(speeds) > 2:
             slow, *_, fast = statistics.quantiles(speeds, n=10, method="inclusive")
             if fast / slow > DRIFT:
