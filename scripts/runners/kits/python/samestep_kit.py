@@ -1,4 +1,4 @@
-"""The runner protocol for Python (docs/protocol.md). Stands alone, and needs only NumPy 1.26 or later."""
+"""The runner protocol for Python (docs/protocol.md). It needs only NumPy 1.26 or later."""
 
 from __future__ import annotations
 
@@ -8,14 +8,26 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float32]
-Indices = NDArray[np.int32]
+from samestep_setup import Floats, Indices, Layer, Optimizer, Setup, Slot, read_setup, walk
+
+__all__ = [
+    "Floats",
+    "Indices",
+    "Layer",
+    "Optimizer",
+    "Runner",
+    "Setup",
+    "Slot",
+    "Unavailable",
+    "Unsupported",
+    "serve",
+    "walk",
+]
 
 
 class Unsupported(Exception):
@@ -26,41 +38,6 @@ class Unavailable(Exception):
     """This host cannot do this cell."""
 
 
-@dataclass(frozen=True)
-class Layer:
-    type: str
-    input: tuple[int, ...]
-    output: tuple[int, ...]
-    kernel: int
-    stride: int
-    padding: int
-
-
-@dataclass(frozen=True)
-class Setup:
-    runner: str
-    options: dict[str, str]
-    device: str
-    precision: str
-    threads: int
-    task: str
-    batch: int
-    batch_varies: bool
-    shuffle: bool
-    learning_rate: float
-    momentum: float
-    images: Floats
-    labels: Indices
-    shape: tuple[int, ...]
-    classes: int
-    layers: list[Layer]
-    parameters: list[tuple[int, ...]]
-
-    def rows(self, batch: Indices) -> Indices | slice:
-        """What to index the data set with: a slice, and so no copy, unless batches are shuffled."""
-        return batch if self.shuffle else slice(int(batch[0]), int(batch[0]) + len(batch))
-
-
 class Runner:
     """Subclass this, with a constructor that takes a Setup. Every method returns once the device has finished."""
 
@@ -69,7 +46,7 @@ class Runner:
     device_name = ""
 
     def load(self, weights: list[Floats]) -> None:
-        """Takes these weights, and sets momentum to zero."""
+        """Takes these weights, and sets the optimiser's state to zero."""
         raise NotImplementedError
 
     def train(self, batches: Indices) -> None:
@@ -99,21 +76,6 @@ class Runner:
     def details(self) -> dict[str, str]:
         """Facts for the record, such as which BLAS kernel runs."""
         return {}
-
-
-def _read_setup(request: dict[str, Any]) -> Setup:
-    layers = [
-        Layer(x["type"], tuple(x["input"]), tuple(x["output"]), x["kernel"], x["stride"], x["padding"])
-        for x in request["layers"]
-    ]
-    read: dict[str, Any] = {
-        "images": np.fromfile(request["images"], "<f4").reshape(request["count"], *request["shape"]),
-        "labels": np.fromfile(request["labels"], "<i4"),
-        "shape": tuple(request["shape"]),
-        "layers": layers,
-        "parameters": [tuple(shape) for shape in request["parameters"]],
-    }
-    return Setup(**{field.name: request[field.name] for field in fields(Setup)} | read)
 
 
 def _answer(runner: Runner, setup: Setup, request: dict[str, Any]) -> dict[str, Any]:
@@ -148,7 +110,7 @@ def serve(make_runner: Callable[[Setup], Runner]) -> None:
         reply: dict[str, Any]
         try:
             if request["verb"] == "setup":
-                setup = _read_setup(request)
+                setup = read_setup(request)
                 runner = make_runner(setup)
                 reply = {name: str(getattr(runner, name)) for name in ("version", "device", "device_name")}
                 reply["details"] = runner.details()

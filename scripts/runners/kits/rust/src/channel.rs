@@ -49,7 +49,7 @@ fn data(request: &Value, setup: &Setup) -> Result<Data> {
     let (mut images, mut labels) = (open(request, "images")?, open(request, "labels")?);
     Ok(Data {
         images: read(&mut images, pixels, f32::from_le_bytes)?,
-        labels: read(&mut labels, setup.count, i32::from_le_bytes)?,
+        labels: read(&mut labels, setup.count * setup.context.max(1), i32::from_le_bytes)?,
     })
 }
 
@@ -108,7 +108,7 @@ pub fn serve(make_runner: impl Fn(Setup, Data) -> Result<Box<dyn Runner>>) -> Re
         let reply = reply(|| {
             let request: Value = serde_json::from_str(&line?)?;
             if request["verb"] == "setup" {
-                let setup = Setup::deserialize(&request)?;
+                let setup = Setup::read(&request)?;
                 let runner = make_runner(setup.clone(), data(&request, &setup)?)?;
                 return Ok(json!(state.insert((runner, setup)).0.about()));
             }

@@ -1,12 +1,14 @@
 //! The runner protocol for Rust (docs/protocol.md). Implement [`Runner`] and hand its constructor to [`serve`].
 
 mod channel;
+mod network;
 mod setup;
 
 use std::collections::BTreeMap;
 use std::{error::Error, fmt};
 
 pub use channel::serve;
+pub use network::{Node, Op, Optimizer, Slot, walk};
 pub use setup::{Batches, Data, Kind, Layer, Setup};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -62,7 +64,7 @@ impl About {
 pub trait Runner {
     fn about(&self) -> About;
 
-    /// Takes these weights, whose shapes are `Setup::parameters`, and sets momentum to zero.
+    /// Takes these weights, whose shapes are `Setup::parameters`, and sets the optimiser's state to zero.
     fn load(&mut self, weights: Vec<Vec<f32>>) -> Result<()>;
 
     /// One step for each batch.
