@@ -72,5 +72,9 @@ pub enum Optimizer {
     /// With `Setup::momentum`.
     #[default]
     Sgd,
-    AdamW { betas: [f64; 2], epsilon: f64, weight_decay: f64 },
+    AdamW {
+        betas: [f64; 2],
+        epsilon: f64,
+        weight_decay: f64,
+    },
 }
