@@ -13,7 +13,8 @@ from samestep.errors import CellError, UserError
 from samestep.plan.datafiles import IDX_NAMES, Arrays
 from samestep.plan.datasets import MNIST, describe, identify
 from samestep.prepare import download
-from support import idx_bytes, serving, write_idx
+from samestep.prepare.data import ensure_data
+from support import cells_of, check, idx_bytes, serving, write_idx
 
 
 def test_real_mnist_is_told_from_other_data(mnist, small_data):
@@ -41,6 +42,11 @@ def test_every_usual_layout_is_the_same_data(tmp_path, small_arrays, small_data,
 def test_keras_archive_is_the_same_data(tmp_path, small_arrays, small_data):
     np.savez(tmp_path / "mnist.npz", **dict(zip(("x_train", "y_train", "x_test", "y_test"), small_arrays, strict=True)))
     assert identify(tmp_path).digest == identify(small_data).digest
+
+
+def coloured(x, *more):
+    """Channels first, and all different."""
+    return np.stack([x, x[:, ::-1] // 2, 255 - x, *more], 1)
 
 
 def saved(path, arrays, names=("x_train", "y_train", "x_test", "y_test"), images=lambda x: x, labels=lambda y: y):
@@ -81,7 +87,13 @@ def test_arrays_as_people_save_them_are_the_same_data(tmp_path, small_arrays, sm
         ({"images": lambda x: (x / 255 - 0.13) / 0.31}, "x_train runs from -0.4.*not standardised"),
         ({"images": lambda x: x / 50}, "scale is unclear"),
         ({"images": lambda x: x * np.nan}, "runs from nan"),
-        ({"images": lambda x: np.stack([x] * 3, -1)}, "several channels"),
+        ({"images": lambda x: np.stack([x] * 5, -1)}, "no axis of 1 to 4 channels"),
+        ({"images": lambda x: coloured(x).transpose(2, 3, 1, 0)}, "no axis of 1 to 4 channels"),
+        ({"images": lambda x: coloured(x)[..., :3]}, "channels could be first or last"),
+        ({"images": lambda x: coloured(x).reshape(len(x), -1)}, r"\(-1, 3, 28, 28\) if all red.*\(-1, 28, 28, 3\)"),
+        ({"images": lambda x: coloured(x)[None]}, "count, rows, columns"),
+        ({"images": lambda x: coloured(x) if len(x) > 1000 else x}, "28x28 in grey, but .* 28x28 in 3 channels"),
+        ({"images": lambda x: x if len(x) > 1000 else x[:, 1:]}, "27x28 in grey, but .* 28x28 in grey"),
         ({"images": lambda x: x.reshape(-1, 784)[:, 1:]}, "count, rows, columns"),
         ({"labels": lambda y: y + 0.5}, "y_train must hold whole numbers"),
         ({"labels": lambda y: np.eye(10)[y] * 0.9}, "one-hot"),
@@ -92,6 +104,41 @@ def test_arrays_as_people_save_them_are_the_same_data(tmp_path, small_arrays, sm
 def test_what_is_ambiguous_in_an_array_is_named(tmp_path, small_arrays, how, said):
     with pytest.raises(UserError, match=f"digits.npz: .*{said}"):
         identify(saved(tmp_path / "digits.npz", small_arrays, **how))
+
+
+@pytest.mark.parametrize(
+    "images",
+    [
+        coloured,
+        lambda x: np.moveaxis(coloured(x), 1, 3),
+        lambda x: np.moveaxis(coloured(x), 1, 3) / 255,
+        lambda x: np.moveaxis(coloured(x, x | 255), 1, 3),
+        lambda x: coloured(x, x | 255) if len(x) > 50 else np.moveaxis(coloured(x), 1, 3),
+    ],
+)
+def test_colour_images_reach_runners_with_their_channels_first(tmp_path, small_arrays, monkeypatch, log, images):
+    monkeypatch.setenv("SAMESTEP_CACHE", str(tmp_path / "cache"))
+    x, y = small_arrays[0][:100, 2:], small_arrays[1][:100]
+    dataset = identify(saved(tmp_path / "colour.npz", (x, y, x[:50], y[:50]), images=images))
+    assert dataset.digest == describe(Arrays(coloured(x), y, coloured(x[:50]), y[:50])).digest
+    assert dataset.shape == (3, 26, 28)
+    assert np.array_equal(ensure_data(dataset, log)[0].images, coloured(x) / np.float32(255))
+
+
+def test_a_fourth_channel_is_kept_if_it_says_something_in_either_split(tmp_path, small_arrays):
+    path = saved(tmp_path / "colour.npz", small_arrays, images=lambda x: coloured(x, x | 255 if len(x) > 1000 else x))
+    assert identify(path).shape == (4, 28, 28)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("runner", "models"), [("numpy", "mlp,cnn,infer"), ("floor", "mlp,cnn,infer"), ("sklearn", "mlp")]
+)
+def test_colour_images_pass_the_parity_check(tmp_path, small_arrays, log, runner, models):
+    arrays = [x[:512, 4:24, 6:22] if x.ndim == 3 else x[:512] for x in small_arrays]
+    data = saved(tmp_path / "colour.npz", arrays, images=lambda x: np.moveaxis(coloured(x), 1, 3))
+    for cell in cells_of(data_dir=data, runners=runner, models=models, batch=32):
+        assert not check(cell, log)[1]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ Bytes = NDArray[np.uint8]
 
 ROLES = ("x_train", "y_train", "x_test", "y_test")
 _WORDS = {"x": "x|images?|imgs?|data|inputs?|features", "y": "y|labels?|targets?"}
+_MOST_CHANNELS = 4
+_USUAL_SHAPES = "save the images as (count, rows, columns), or in colour as (count, rows, columns, 3)"
 
 
 def names_for(role: str, names: Iterable[str]) -> list[str]:
@@ -24,21 +26,60 @@ def _whole(array: NDArray[Any]) -> bool:
     return array.dtype.kind != "f" or bool((array == np.rint(array)).all())
 
 
-def _one_channel(array: NDArray[Any]) -> NDArray[Any]:
-    if array.ndim == 4 and 1 in (array.shape[3], array.shape[1]):
-        return array[..., 0] if array.shape[3] == 1 else array[:, 0]
-    if array.ndim == 2 and (side := math.isqrt(array.shape[1])) ** 2 == array.shape[1] > 1:
+def _unflattened(array: NDArray[Any]) -> NDArray[Any]:
+    """Square grey images, from one row of pixels each. A row of colour pixels does not tell its order."""
+    width = array.shape[1]
+    if (side := math.isqrt(width)) ** 2 == width > 1:
         return array.reshape(-1, side, side)
-    if array.ndim == 4:
-        raise ValueError(f"has the shape {array.shape}, with several channels; save the images in grey")
-    if array.ndim != 3:
-        raise ValueError(f"has the shape {array.shape}; save the images as (count, rows, columns)")
-    return array
+    if 3 * (side := math.isqrt(width // 3)) ** 2 == width > 3:
+        raise ValueError(
+            f"has flat rows of {width} values, which do not tell the order of their colours; reshape it to "
+            f"(-1, 3, {side}, {side}) if all red comes first, as in CIFAR's files, or else to (-1, {side}, {side}, 3)"
+        )
+    raise ValueError(f"has the shape {array.shape}; {_USUAL_SHAPES}")
+
+
+def _channels_first(array: NDArray[Any]) -> NDArray[Any]:
+    """Moves the channels of a four-dimensional array before its rows, and drops that axis if there is only one."""
+    first, last = array.shape[1], array.shape[3]
+    if 1 in (last, first):
+        return array[..., 0] if last == 1 else array[:, 0]
+    if min(first, last) > _MOST_CHANNELS:
+        raise ValueError(
+            f"has the shape {array.shape}, with no axis of 1 to {_MOST_CHANNELS} channels before or after "
+            f"the rows and columns; {_USUAL_SHAPES}"
+        )
+    if max(first, last) <= _MOST_CHANNELS:
+        raise ValueError(
+            f"has the shape {array.shape}, so its channels could be first or last; "
+            f"pad the images to more than {_MOST_CHANNELS} rows and columns"
+        )
+    return np.moveaxis(array, 3, 1) if last < first else array
+
+
+def without_opaque_alpha(splits: list[Bytes]) -> list[Bytes]:
+    """Turns RGBA into RGB, unless the fourth channel says something in one of the splits."""
+    if any(x[:, 3].min() < 255 for x in splits if image_shape(x)[0] == 4):
+        return splits
+    return [x[:, :3] if image_shape(x)[0] == 4 else x for x in splits]
+
+
+def image_shape(images: Bytes) -> tuple[int, ...]:
+    """The channels, rows and columns of what `as_images` gave."""
+    return images.shape[1:] if images.ndim == 4 else (1, *images.shape[1:])
 
 
 def as_images(array: NDArray[Any]) -> Bytes:
-    """Pixels from 0 to 255. Fractions from 0 to 1 are scaled up to that."""
-    array = _one_channel(array)
+    """Pixels from 0 to 255, as (count, rows, columns) or, in colour, (count, channels, rows, columns).
+
+    Fractions from 0 to 1 are scaled up to that.
+    """
+    if array.ndim == 2:
+        array = _unflattened(array)
+    elif array.ndim == 4:
+        array = _channels_first(array)
+    elif array.ndim != 3:
+        raise ValueError(f"has the shape {array.shape}; {_USUAL_SHAPES}")
     if array.dtype.kind not in "biuf":
         raise ValueError(f"holds {array.dtype}, and not numbers")
     low, high = float(array.min()), float(array.max())

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from samestep import limits
 from samestep.errors import UserError
-from samestep.plan.arrays import ROLES, Bytes, as_images, as_labels, names_for
+from samestep.plan.arrays import ROLES, Bytes, as_images, as_labels, image_shape, names_for, without_opaque_alpha
 from samestep.plan.datafolders import IDX_NAMES as IDX_NAMES
 from samestep.plan.datafolders import find_files as find_files
 from samestep.plan.datafolders import is_archive
@@ -98,14 +98,20 @@ def _read(path: Path, role: str) -> Bytes:
         raise UserError(f"{path}: {name} {error}") from None
 
 
+def _in_words(images: Bytes) -> str:
+    channels, rows, columns = image_shape(images)
+    return f"{rows}x{columns} in {'grey' if channels == 1 else f'{channels} channels'}"
+
+
 def read_arrays(files: tuple[Path, ...]) -> Arrays:
     files = files * 4 if len(files) == 1 else files
     arrays = [_read(path, role) for path, role in zip(files, ROLES, strict=True)]
     for at in (0, 2):
         if (images := len(arrays[at])) != (labels := len(arrays[at + 1])):
             raise UserError(f"{files[at]} has {images} images, but {files[at + 1].name} has {labels} labels")
-    if (train := arrays[0].shape[1:]) != (test := arrays[2].shape[1:]):
-        raise UserError(f"{files[2]}: the test images are {test}, but the training images are {train}")
+    arrays[::2] = without_opaque_alpha(arrays[::2])
+    if (train := _in_words(arrays[0])) != (test := _in_words(arrays[2])):
+        raise UserError(f"{files[2]}: the test images are {test}, but the training images are {train}; save both alike")
     if arrays[1].min() == arrays[1].max():
         raise UserError(f"{files[1]}: all labels are the same, so there is nothing to learn")
     return Arrays(*arrays)

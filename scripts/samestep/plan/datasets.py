@@ -7,6 +7,7 @@ from pathlib import Path
 
 from samestep import paths
 from samestep.files import digest, write_atomically
+from samestep.plan.arrays import image_shape
 from samestep.plan.datafiles import Arrays, find_files, read_arrays
 from samestep.schema import Frozen
 
@@ -41,7 +42,7 @@ def describe(arrays: Arrays) -> Dataset:
     return Dataset(
         name="mnist" if content == MNIST.digest else f"other-{content[:8]}",
         digest=content,
-        shape=(1, *arrays.train_images.shape[1:]),
+        shape=image_shape(arrays.train_images),
         classes=int(max(arrays.train_labels.max(), arrays.test_labels.max())) + 1,
         train_count=len(arrays.train_images),
         test_count=len(arrays.test_images),
