@@ -1,16 +1,18 @@
 # Each study is a target, results/studies/NAME.csv. Each of its parts is a set of settings, and selects cells as the
 # matrix would. `--config runners=...` and `rounds=...` win over what stands here. With `epochs: 0`, nothing trains to
-# the end.
+# the end. A studies.yaml in the working folder adds to these: see docs/studies.md.
 
 width:
   question: At what width does arithmetic outweigh a framework's overhead, and where do rankings flip?
+  analysis: width
   runners: [floor, numpy, torch, jax, rlx-graphfused]
   rounds: 4
   parts:
     - {models: mlp, hidden: [32, 128, 512, 2048, 16384], epochs: 0}
 
 wrappers:
-  question: What do JAX's wrappers add to a full training step?
+  question: What do JAX's wrappers add to a full training step, with 1, 3 and 8 hidden layers?
+  analysis: wrappers
   runners: [jax, flax-nnx, flax-nnx-split, flax-linen, equinox, equinox-partition, equinox-flat]
   rounds: 4
   parts:
@@ -31,6 +33,7 @@ wrappers:
 
 compile:
   question: What does compiling cost, and after how many steps has it paid?
+  analysis: compile
   runners: [torch, torch-compile, jax-eager, jax, tensorflow, tensorflow-xla, mlx, mlx-compile]
   rounds: 4
   parts:
@@ -38,14 +41,15 @@ compile:
 
 shapes:
   question: What does a batch size that keeps changing cost?
+  analysis: shapes
   runners: [torch, torch-compile, jax, torch-xla]
   rounds: 3
-  extra: varying-batch
   parts:
     - {models: [mlp, cnn], epochs: 0, shuffle: true}
 
 staging:
   question: What do shuffling, updating on the host and leaving operations unfused cost?
+  analysis: pairs
   runners: [numpy, jax, rlx, rlx-unfused, rlx-graphfused, iree, iree-host]
   rounds: 5
   parts:
@@ -54,6 +58,7 @@ staging:
 
 precision:
   question: What does a narrower number format buy, and what does it cost in accuracy?
+  analysis: precision
   runners: [torch, jax]
   rounds: 4
   parts:
@@ -63,14 +68,15 @@ precision:
 
 profile:
   question: Where does one step's time go, by the framework's own profiler?
+  analysis: profile
   runners: [torch, rlx, rlx-graphfused]
   rounds: 2
-  extra: profile
   parts:
     - {models: [mlp, cnn], epochs: 0}
 
 history:
   question: How has a runner's speed moved from revision to revision?
+  analysis: history
   command: samestep history RUNNER@PATH OLD..NEW
   rounds: 4
   parts:

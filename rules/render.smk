@@ -14,7 +14,7 @@ rule matrix:
 
 
 rule study:
-    """The same for one of the studies in studies.yaml."""
+    """The same for one of the studies in the workflow's studies.yaml, or in the working folder's."""
     input:
         lambda wildcards: targets.to_tabulate(wildcards.study, checkpoints.review.get),
     output:

@@ -1,4 +1,4 @@
-"""Each study's table, from its rows. docs/studies.md describes the columns."""
+"""The analyses that turn a study's rows into its table. docs/studies.md describes the columns."""
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -7,13 +7,27 @@ from samestep.analyse import width
 from samestep.analyse.pairs import Pair, pairs
 from samestep.analyse.rows import Row
 from samestep.analyse.timeline import timelines
+from samestep.plan.studies import Analysis
 
 Line = dict[str, object]
+
+_SETTINGS = ("dataset", "batch", "threads", "precision", "shuffle")
+
+
+def settings_of(row: Row) -> Line:
+    """The settings that a study may vary, besides the model and its width."""
+    return {name: getattr(row.entry.conditions, name) for name in _SETTINGS}
+
+
+def unvaried(rows: Sequence[Row]) -> set[str]:
+    """Those of these settings that all rows share, and that so need no column."""
+    return {name for name in _SETTINGS if len({getattr(row.entry.conditions, name) for row in rows}) < 2}
 
 
 def _which(row: Row) -> Line:
     conditions = row.entry.conditions
-    return {"runner": row.runner, "model": conditions.model, "hidden": conditions.hidden, "device": row.entry.device}
+    cell: Line = {"runner": row.runner, "model": conditions.model, "hidden": conditions.hidden}
+    return cell | {"device": row.entry.device} | settings_of(row)
 
 
 def _microseconds(seconds: float | None) -> float | None:
@@ -26,8 +40,10 @@ def _saved_per_step(pair: Pair) -> float:
 
 def _width(rows: Sequence[Row]) -> Iterator[Line]:
     everyone = width.series(rows)
+    unshown = {"hidden"} if len({own[0].entry.conditions.model for own in everyone}) > 1 else {"hidden", "model"}
     for own in everyone:
-        line: Line = {"runner": own[0].runner, "device": own[0].entry.device, "widths": len(own)}
+        line: Line = {name: value for name, value in _which(own[0]).items() if name not in unshown}
+        line["widths"] = len(own)
         if len(own) >= 3:
             whole, widest, left_out = width.fit(own), own[-1], own[len(own) // 2]
             flop_per_unit = widest.entry.flop * widest.entry.conditions.batch / width.width_of(widest)
@@ -90,10 +106,7 @@ def side_by_side(pair: Pair) -> Line:
         order = "shuffled" if conditions.shuffle else "sequential"
         return {"shuffle": order, "precision": conditions.precision}.get(pair.by, row.runner)
 
-    conditions = pair.row.entry.conditions
     return _which(pair.row) | {
-        "precision": conditions.precision,
-        "shuffle": conditions.shuffle,
         "differs_in": pair.by,
         "against": setting(pair.base),
         "speed": pair.row.speed and pair.row.speed.value,
@@ -129,18 +142,19 @@ def _history(rows: Sequence[Row]) -> Iterator[Line]:
             yield _which(point.row) | figures | {"step": point.mark}
 
 
-_ANALYSES: dict[str, Callable[[Sequence[Row]], Iterator[Line]]] = {
+_ANALYSES: dict[Analysis, Callable[[Sequence[Row]], Iterator[Line]]] = {
     "width": _width,
     "wrappers": _wrappers,
     "compile": _compile,
     "shapes": _shapes,
+    "pairs": _side_by_side("shuffle", "update", "fusion", "tuning", "precision"),
+    "precision": _side_by_side("precision"),
     "profile": _profile,
     "history": _history,
-    "precision": _side_by_side("precision"),
 }
-_STAGING = _side_by_side("shuffle", "update", "fusion", "tuning", "precision")
 
 
-def analyse_study(name: str, rows: Sequence[Row]) -> list[Line]:
-    """A study with no analysis of its own, such as `staging`, shows its pairs side by side."""
-    return list(_ANALYSES.get(name, _STAGING)(rows))
+def analyse_study(analysis: Analysis, rows: Sequence[Row]) -> list[Line]:
+    """The analysis's lines, which are none if the rows hold nothing for it to compare."""
+    dropped = unvaried(rows) - ({"precision", "shuffle"} if analysis in ("pairs", "precision") else set())
+    return [{name: value for name, value in line.items() if name not in dropped} for line in _ANALYSES[analysis](rows)]

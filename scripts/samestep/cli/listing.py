@@ -1,10 +1,11 @@
-"""`samestep list`: the runners, and what this host can run."""
+"""`samestep list`: the runners, what this host can run, and the studies."""
 
 from samestep.cli.options import Config, ConfigFile, settings_to_show
 from samestep.errors import CellError
 from samestep.plan import devices, host
 from samestep.plan.manifests import Runner, find_runners
 from samestep.plan.programs import Programs
+from samestep.plan.studies import read_studies
 from samestep.plan.terms import DEVICES, Device
 from samestep.prepare.system import require_system
 
@@ -22,7 +23,7 @@ def obstacle(runner: Runner, device: Device, programs: Programs) -> str:
 
 
 def list_runners(config: Config = None, configfile: ConfigFile = None) -> None:
-    """Show every runner, its devices, and those on which this host can run it."""
+    """Show every runner, its devices, those on which this host can run it, and every study."""
     from rich.table import Table
 
     from samestep.render.console import plain_console
@@ -38,5 +39,12 @@ def list_runners(config: Config = None, configfile: ConfigFile = None) -> None:
         about = f"Candidate: {runner.about.candidate}" if runner.about.candidate else runner.about.summary
         table.add_row(runner.name, " ".join(here) or "-", " ".join(elsewhere) or "-", about)
     console = plain_console()
+    console.print(table)
+    (studies := read_studies()).mention_mistakes()
+    table = Table("study", "what it asks", box=None, pad_edge=False)
+    table.columns[0].no_wrap = True
+    for name, study in studies.usable.items():
+        table.add_row(name, study.question)
+    console.print()
     console.print(table)
     console.print("\nDevices here: " + ", ".join(f"{device} ({found[device].processor})" for device in found))

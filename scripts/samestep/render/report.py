@@ -79,17 +79,19 @@ def render(rows: Sequence[Row], runner_dirs: Iterable[Path] = ()) -> tuple[str, 
     runners = find_runners(runner_dirs)
     sections = Sections(runners, change_detector(runners))
     by_study = grouped(rows, lambda row: row.entry.study)
+    known = read_studies().usable
     studies = {
-        name: (study.question, [sections.study(name, own) for own in by_processor(by_study.get(name, []))])
-        for name, study in read_studies().items()
-        if study.runners or name in by_study
+        name: (study.question, [sections.study(study.analysis, own) for own in by_processor(by_study.get(name, []))])
+        for name, study in known.items()
+        if not study.command or name in by_study
     }
     report = _render(
         "frameworks-and-backends.md.j2",
         processors=[sections.processor(own) for own in by_processor(by_study.get("", []))],
         device_ratios=device_ratios(by_study.get("", [])),
         studies=studies,
-        commands={name: study.command for name, study in read_studies().items()},
+        commands={name: study.command for name, study in known.items()},
+        analyses={name: study.analysis for name, study in known.items()},
         warnings=label_warnings([row.entry for row in rows]),
         coverage=coverage(runners, [row.entry for row in rows]),
         apple_pins=pins(runners, "metal", "osx-arm64"),

@@ -9,13 +9,14 @@ from samestep import paths
 from samestep.analyse.leaders import lead
 from samestep.analyse.pairs import gpu_over_cpu, pairs
 from samestep.analyse.rows import Row, grouped
-from samestep.analyse.studies import Line, analyse_study, side_by_side
+from samestep.analyse.studies import Line, analyse_study, settings_of, side_by_side, unvaried
 from samestep.analyse.timeline import timelines
 from samestep.analyse.warnings import machine_warnings
 from samestep.files import digest
 from samestep.plan.host import slug
 from samestep.plan.manifests import Runner
 from samestep.plan.networks import BUILT_IN
+from samestep.plan.studies import Analysis
 from samestep.render import figures
 from samestep.render.text import number, title, with_spread
 from samestep.store.records import Entry
@@ -102,18 +103,29 @@ def _details(rows: Sequence[Row]) -> dict[str, str]:
     return {runner: ", ".join(f"{key} {' or '.join(own[key])}" for key in own) for runner, own in said.items()}
 
 
-def _study_lines(name: str, rows: Sequence[Row]) -> list[Line]:
-    lines = analyse_study(name, rows)
-    if name == "profile":
-        cells = grouped(lines, lambda line: (line["runner"], line["model"], line["device"])).values()
+def _plain_lines(rows: Sequence[Row]) -> list[Line]:
+    """The measured rows, each with the model and the settings under which it is ranked."""
+    return [
+        row.entry.conditions.model_dump(include={"model", "hidden"}) | settings_of(row) | _result(row, ())
+        for row in rows
+        if row.speed
+    ]
+
+
+def _study_lines(analysis: Analysis | None, rows: Sequence[Row]) -> list[Line]:
+    lines = analyse_study(analysis, rows) if analysis else []
+    if analysis == "profile":
+        cell = ("runner", "model", "hidden", "device", *settings_of(rows[0]))
+        cells = grouped(lines, lambda line: tuple(map(line.get, cell))).values()
         return [line for own in cells for line in own[:_OPERATIONS_SHOWN]]
     return lines
 
 
 def _without_constants(lines: Sequence[Line]) -> list[Line]:
-    """Drops the columns that only repeat a default, and speeds other than the published one."""
+    """Drops the columns that only repeat a default or one setting, and speeds other than the published one."""
     defaults = {"device": ("cpu",), "precision": ("fp32",), "shuffle": (True,), "hidden": (None, 128)}
     dull = {name for name, usual in defaults.items() if all(line.get(name) in usual for line in lines)}
+    dull |= {name for name in ("dataset", "batch", "threads") if len({line.get(name) for line in lines}) < 2}
     dull |= {"imgs_per_s", "base_imgs_per_s"}
     return [{name: value for name, value in line.items() if name not in dull} for line in lines]
 
@@ -132,7 +144,8 @@ class Sections:
         conditions = rows[0].entry.conditions
         name = slug("-".join((conditions.host, rows[0].entry.device, *about, draw.__name__)))
         if f"{name}.svg" in self.figures:
-            name += f"-{digest(conditions.model_dump(), rows[0].entry.machine, rows[0].entry.pacer)[:6]}"
+            entry = rows[0].entry
+            name += f"-{digest(conditions.model_dump(), entry.machine, entry.pacer, *filter(None, [entry.study]))[:6]}"
         self.figures[f"{name}.svg"] = draw(rows)
         return f"figures/{name}.svg"
 
@@ -178,16 +191,19 @@ class Sections:
             "parity_figure": self._figure(figures.parity, [row for row in rows if row.parity]),
         }
 
-    def study(self, name: str, rows: Sequence[Row]) -> dict[str, object]:
+    def study(self, analysis: Analysis | None, rows: Sequence[Row]) -> dict[str, object]:
         """A study's rows of one host and processor."""
         measured = [row for row in rows if row.speed]
         histories = ([x.row for x in points] for points in timelines(rows) if len(points) > 1)
+        analysed = _study_lines(analysis, rows)
+        widths = measured if analysed and analysis == "width" else []
         return {
             "conditions": rows[0].entry.conditions,
-            "lines": _without_constants(_study_lines(name, rows)),
+            "one_batch": "batch" in unvaried(rows),
+            "lines": _without_constants(analysed or _plain_lines(rows)),
             "remarks": self._remarks(rows),
             "warnings": machine_warnings([row.entry for row in rows]),
-            "figure": self._figure(figures.step_time_by_width, measured) if name == "width" else None,
+            "figure": self._figure(figures.step_time_by_width, widths),
             "histories": [
                 self._figure(figures.speed_by_revision, x, x[0].entry.runner, x[0].entry.conditions.model)
                 for x in histories

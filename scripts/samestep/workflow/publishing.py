@@ -7,6 +7,7 @@ from pathlib import Path
 from samestep import paths
 from samestep.files import digest, source_files, tree_digest, write_atomically
 from samestep.plan.host import read_or_empty
+from samestep.plan.studies import STUDY_FILES, read_studies
 from samestep.store import history
 from samestep.store.first_release import record_left_rounds, unrecorded_folders
 from samestep.store.records import unread_files
@@ -29,7 +30,7 @@ def _fingerprint(runner_dirs: Sequence[Path]) -> str:
         [tree_digest(folder.expanduser(), skip=("results", "reports")) for folder in sources],
         sorted(x.content for x in history.headings()),
         list(map(str, (*unread_files(), *unrecorded_folders()))),
-        digests(written),
+        digests([*written, *STUDY_FILES]),
         package_digest(),
     )
 
@@ -47,7 +48,9 @@ def publish(runner_dirs: Sequence[Path] = ()) -> None:
     for path in unread_files():
         print(f"Warning: {path} is not read, since a record's name ends in .json.", file=sys.stderr)
     runner_dirs = known_runner_dirs(runner_dirs)
+    (studies := read_studies()).mention_mistakes()
     for study in studies_with_a_table():
-        write_table(study)
+        if not study or study in studies.usable.keys() - studies.mistakes.keys():
+            write_table(study)
     write_report(all_chosen(), runner_dirs)
     write_atomically(_FINGERPRINT, _fingerprint(runner_dirs))

@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Sequence
 
-from samestep.analyse.rows import make_rows
+from samestep.analyse.rows import Row, make_rows
 from samestep.analyse.warnings import label_warnings
 from samestep.plan.cells import Outcome
+from samestep.plan.studies import Analysis, read_study
 from samestep.render.summary import print_summary
 from samestep.render.table import columns, write_csv
 from samestep.store.attempts import Attempts
@@ -48,6 +49,20 @@ def complaint(entries: Sequence[Entry], strict: bool) -> str:
     )
 
 
+def _analysed(analysis: Analysis, rows: Sequence[Row]) -> list[dict[str, object]]:
+    """An analysis's lines, and one for each cell that is not ok. There are none if that would hide every result."""
+    from samestep.analyse.studies import analyse_study, settings_of, unvaried
+
+    lines = [line | {"status": "ok"} for line in analyse_study(analysis, rows)]
+    if not lines and any(row.entry.status == "ok" for row in rows):
+        return []
+    shared = unvaried(rows)
+    for row in (row for row in rows if row.entry.status != "ok"):
+        plain = columns(row)
+        lines.append({name: plain[name] for name in (*_NOT_OK, *(x for x in settings_of(row) if x not in shared))})
+    return lines
+
+
 def write_table(study: str, show: bool = False) -> None:
     """Writes a table from the entries that its last run chose, ranked among all that the report shows beside them."""
     chosen = read_chosen(study)
@@ -55,14 +70,11 @@ def write_table(study: str, show: bool = False) -> None:
     of_other_tables = [entry for entry in all_chosen() if entry.study != study]
     everyone = make_rows(shown_entries([*chosen, *of_other_tables], {entry.conditions.host for entry in chosen}))
     rows = [row for row in everyone if troubled.get(row.entry.identity) == (row.entry.status in TROUBLE)]
-    lines = [columns(row) for row in rows]
-    if study:
-        from samestep.analyse.studies import analyse_study
-
-        # A study's cells that are not ok stay visible in its table.
-        missing = [{name: line[name] for name in _NOT_OK} for line in lines if line["status"] != "ok"]
-        lines = [{**line, "status": "ok"} for line in analyse_study(study, rows)] + missing
-    write_csv(table_path(study), lines)
+    analysis = read_study(study).analysis if study else None
+    lines = _analysed(analysis, rows) if analysis else []
+    if analysis and not lines and show:
+        print(f"The analysis {analysis} finds nothing to compare, so the table has the plain rows.", file=sys.stderr)
+    write_csv(table_path(study), lines or [columns(row) for row in rows])
     if show:
         print_summary(rows, label_warnings([row.entry for row in everyone]))
 

@@ -9,6 +9,7 @@ from typing import Any
 from samestep import paths
 from samestep.files import digest, file_digest, tree_digest, write_atomically
 from samestep.plan.settings import Settings
+from samestep.plan.studies import STUDY_FILES
 from samestep.schema import Frozen
 from samestep.store import history
 from samestep.store.entries import Entry
@@ -48,7 +49,7 @@ def fingerprint(settings: Settings, study: str, orders: Sequence[Order]) -> str:
     hosts = {order.host for order in orders}
     beside = sorted(x.content for x in latest(x for x in history.headings() if x.host in hosts))
     wanted = settings.model_dump(include={"rounds", "preset", "busy_repeats", "strict"})
-    tables = digests([table_path(study), _path(study, "-entries")])
+    tables = digests([table_path(study), _path(study, "-entries"), *(STUDY_FILES if study else ())])
     return digest(cells, beside, wanted, tables, len(unrecorded_folders()), package_digest())
 
 
