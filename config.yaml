@@ -5,25 +5,26 @@
 preset: full  # or quick: a few light runners and rounds. A key that is given a value wins over the preset.
 device: cpu  # one or more of cpu, cuda, rocm, metal, mlx, ane, wgpu; or all that are found
 runners:  # names or globs; all, unless the preset is quick. `samestep list` shows them.
-models: [mlp, cnn, infer]  # these, or names from `networks`
+models: [mlp, cnn, infer]  # these, resnet, gpt, or names from `networks`
 networks:  # your own layer lists, by name
 
 # The training
 hidden: 128  # the MLP's width; may be a list
-batch: 128
+batch:  # the network's own, or else 128; may be a list
 epochs: 2  # 0 skips the full training, and with it the accuracy
 seed: 0
 shuffle: true  # false: contiguous batches
-precision: fp32  # or tf32, bf16, fp16; weights and updates stay fp32
+precision: fp32  # or tf32, bf16, fp16; weights and updates stay fp32; may be a list
 
 # The measurement
 rounds:  # fresh processes per cell, at least; by default, as many as its interval needs
 busy_repeats: 2  # how often a round is measured again if the machine was busy in it
-threads:  # for every runner alike; all usable CPUs, less a Mac's efficiency cores
+threads:  # for every runner alike; all usable CPUs, less a Mac's efficiency cores; may be a list
 timeout: 900  # seconds of running time for one round
 
 # Where things are
 data_dir:  # a folder of IDX files, or an .npz; else SAMESTEP_DATA; else MNIST is downloaded
+text:  # a text file, for gpt; else SAMESTEP_TEXT; else tiny Shakespeare is downloaded
 runner_dirs:  # folders of runners kept outside this repository
 sources:  # a framework's local checkout or wheel, such as rlx:../rlx
 existing:  # an interpreter or project to use for an environment, such as torch-cuda:/opt/venv/bin/python

@@ -10,7 +10,7 @@ from samestep.prepare.data import ensure_data
 from support import Project, write_idx
 
 # Tests change folder, and these may be relative.
-for name in ("SAMESTEP_DATA", "SAMESTEP_CACHE"):
+for name in ("SAMESTEP_DATA", "SAMESTEP_TEXT", "SAMESTEP_CACHE"):
     if os.environ.get(name):
         os.environ[name] = str(Path(os.environ[name]).resolve())
 

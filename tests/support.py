@@ -19,7 +19,7 @@ import psutil
 import pytest
 
 from samestep import paths
-from samestep.measure.checks import check_in_full, check_parity
+from samestep.measure.checks import check_in_full, check_parity, check_under_sgd
 from samestep.measure.session import open_session
 from samestep.measure.verification import time_and_verify
 from samestep.plan.datafiles import IDX_NAMES
@@ -71,7 +71,9 @@ def check(cell, log, full=False, timed=False):
         checked = check_parity(session, expected)
         if timed and not checked.fault:
             time_and_verify(session, expected, checked.parity.limit, turns=1)
-        return checked, checked.fault or (check_in_full(session, expected)[1] if full else "")
+        fault = checked.fault or (check_in_full(session, expected)[1] if full else "")
+    second = None if fault else check_under_sgd(cell, expected, log, 900)
+    return (second, second.fault) if second and second.fault else (checked, fault)
 
 
 def wait_until(condition):

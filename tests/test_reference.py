@@ -3,21 +3,25 @@
 import numpy as np
 import pytest
 
-from samestep.plan.networks import BUILT_IN, NetworkSpec, resolve
+from samestep.network.built_in import BUILT_IN
+from samestep.network.networks import NetworkSpec, resolve
 from samestep.reference import inputs, model, rounding
 from samestep.reference.parity import Trial
 
 CONV = {"conv": {"channels": 3, "kernel": 3, "stride": 2, "padding": 1}}
 
 
-def network(*layers, shape=(1, 9, 8)):
-    spec = NetworkSpec.model_validate({"layers": [*layers, {"dense": 4}], "learning_rate": 0.1})
-    return resolve("test", spec, shape, 4, 0)
+def network(*layers, shape=(1, 9, 8), **more):
+    context = {"context": 6} if layers and "embedding" in layers[0] else {}
+    spec = NetworkSpec.model_validate({"layers": [*layers, {"dense": 4}], "learning_rate": 0.1} | context | more)
+    return resolve("test", spec, (6,) if context else shape, 4, 0)
 
 
 def sample(net, count=5):
     random = np.random.default_rng(0)
     weights = [weight.astype(float) for weight in inputs.initial_weights(net, 0)]
+    if net.context:
+        return weights, *random.integers(4, size=(2, count, net.context))
     return weights, random.random((count, *net.layers[0].input)), random.integers(4, size=count)
 
 
@@ -28,6 +32,12 @@ def sample(net, count=5):
         [{"dense": 7}, "relu", {"dense": 5}, "tanh"],
         [{"conv": 2}, "relu", "maxpool", {"conv": {"channels": 3, "kernel": 2}}, "tanh"],
         ["maxpool", {"conv": {"channels": 2, "padding": 2}}, CONV, {"maxpool": 3}],
+        [{"conv": {"channels": 2, "bias": False}}, "batchnorm", "relu", {"avgpool": 2}, "gelu"],
+        ["batchnorm", {"residual": {"body": [CONV, "batchnorm"], "shortcut": [CONV]}}, "avgpool"],
+        ["tanh", {"residual": ["gelu", {"conv": {"channels": 1, "padding": 1}}]}, {"dense": 6}, "batchnorm"],
+        [{"residual": {"body": ["flatten"], "shortcut": [{"dense": 72}]}}, {"layernorm": {"bias": False}}],
+        [{"embedding": 6}, {"repeat": {"times": 2, "layers": [{"residual": ["layernorm", {"attention": 3}]}]}}],
+        [{"embedding": 4}, {"attention": {"heads": 1, "bias": False}}, {"dense": {"units": 5, "bias": False}}, "relu"],
     ],
 )
 def test_gradients_match_finite_differences(layers):
@@ -35,8 +45,8 @@ def test_gradients_match_finite_differences(layers):
     weights, images, labels = sample(net)
     assert model.margins(net, weights, images).min() > 1e-5
     _, gradients = model.loss_and_gradients(net, weights, images, labels)
-    for weight, gradient in zip(weights, gradients, strict=True):
-        for index in list(np.ndindex(weight.shape))[:: 1 + weight.size // 40]:
+    for tensor, weight, gradient in zip(net.tensors.values(), weights, gradients, strict=True):
+        for index in list(np.ndindex(weight.shape))[:: 1 + weight.size // 20] if tensor.trained else ():
             losses = []
             for step in (1e-6, -2e-6):
                 weight[index] += step
@@ -64,6 +74,41 @@ def test_update_is_sgd_with_momentum():
     second = model.loss_and_gradients(net, middle, images, labels)[1]
     end = model.Trainer(net, start).run(images, labels, np.array([range(5)] * 2))
     assert end[0] == pytest.approx(middle[0] - 0.1 * (0.9 * first[0] + second[0]))
+
+
+def test_adamw_corrects_its_bias_and_decays_matrices_only():
+    net = network(optimizer={"name": "adamw", "betas": [0.8, 0.9], "weight_decay": 0.5})
+    start, images, labels = sample(net)
+    first = model.loss_and_gradients(net, start, images, labels)[1]
+    middle = [w * kept - 0.1 * g / (abs(g) + 1e-8) for w, g, kept in zip(start, first, (0.95, 1), strict=True)]
+    second = model.loss_and_gradients(net, middle, images, labels)[1]
+    end = model.Trainer(net, start).run(images, labels, np.array([range(5)] * 2))
+    for at, kept in enumerate((0.95, 1)):
+        mean, square = (0.8 * first[at] + second[at]) / 1.8, (0.9 * first[at] ** 2 + second[at] ** 2) / 1.9
+        assert end[at] == pytest.approx(middle[at] * kept - 0.1 * mean / (np.sqrt(square) + 1e-8))
+
+
+def test_batch_norm_keeps_an_unbiased_running_variance_and_infers_with_it():
+    net = network("flatten", "batchnorm", shape=(1, 1, 3))
+    start, images, labels = sample(net)
+    x, (scale, shift, mean, variance, dense, offset) = images.reshape(5, 3), start
+    end = model.Trainer(net, start).run(images, labels, np.array([range(5)]))
+    assert end[2] == pytest.approx(0.9 * mean + 0.1 * x.mean(axis=0))
+    assert end[3] == pytest.approx(0.9 * variance + 0.1 * ((x - x.mean(axis=0)) ** 2).sum(axis=0) / 4)
+    inferred = ((x - mean) / np.sqrt(variance + 1e-5) * scale + shift) @ dense.T + offset
+    assert model.logits(net, start, images) == pytest.approx(inferred)
+
+
+def test_attention_mixes_each_head_of_the_places_so_far():
+    net = network({"embedding": 4}, {"attention": 2})
+    weights, tokens, _ = sample(net, 2)
+    token, position, query, query_bias, key, value, value_bias, output, output_bias, dense, offset = weights
+    x, mixed = token[tokens[1]] + position, np.empty((6, 4))
+    for place, head in ((place, head) for place in range(6) for head in (slice(0, 2), slice(2, 4))):
+        seen = x[: place + 1]
+        shares = np.exp(seen @ key[head].T @ (query[head] @ x[place] + query_bias[head]) / np.sqrt(2))
+        mixed[place, head] = shares / shares.sum() @ (seen @ value[head].T + value_bias[head])
+    assert model.logits(net, weights, tokens)[1] == pytest.approx((mixed @ output.T + output_bias) @ dense.T + offset)
 
 
 def test_margins_see_near_ties_and_ignore_exact_ones():

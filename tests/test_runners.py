@@ -62,4 +62,4 @@ def test_reduced_precision(name, precision, log):
 def test_the_peak_that_torch_measures_on_gpus_counts_its_products(log):
     (cell,) = cells_of(runners="torch", models="mlp")
     with open_session(cell, expect(cell.problem, log), log, 900) as session:
-        assert session.number("peak", "flop", steps=1)[0] == 2 * 4096**3
+        assert session.peak(1)[0] == 2 * 4096**3

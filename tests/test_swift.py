@@ -83,14 +83,14 @@ def test_the_model_is_the_layer_list(made):
         assert (entry["name"], entry["input"]) == (f"layer{index}", [blob])
         (blob,) = entry["output"]
         body = entry[KINDS.get(layer.type, "activation")]
-        if layer.weight:
+        if layer.tensors:
             stored += body["weights"]["floatValue"] + body["bias"]["floatValue"]
             assert entry.get("isUpdatable", False) == (network.task == "train")
-        if layer.kernel:
+        if layer.type in ("conv", "maxpool"):
             assert (body["kernelSize"], body["stride"]) == ([str(layer.kernel)] * 2, [str(layer.stride)] * 2)
             borders = body["valid"]["paddingAmounts"]["borderAmounts"]
             edges = [int(border.get(edge, 0)) for border in borders for edge in ("startEdgeSize", "endEdgeSize")]
-            assert edges == [layer.padding] * 4
+            assert edges == [getattr(layer, "padding", 0)] * 4
         if layer.type in ("relu", "tanh"):
             assert [name.lower() for name in body] == [layer.type]
     assert blob == "logits"

@@ -64,7 +64,8 @@ class Row:
     @property
     def parity(self) -> Parity | None:
         """The worst round's."""
-        return max((x.parity for x in self.entry.rounds if x.parity), key=lambda x: x.score, default=None)
+        checks = (check for x in self.entry.rounds for check in (x.parity, x.under_sgd) if check)
+        return max(checks, key=lambda x: x.score, default=None)
 
     def typical(self, field: str) -> float | None:
         values = [value for x in self.entry.rounds if (value := getattr(x, field)) is not None]

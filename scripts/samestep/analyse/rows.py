@@ -70,7 +70,7 @@ def _processor(entry: Entry) -> tuple[object, ...]:
 
 def _order(row: Row) -> tuple[object, ...]:
     c = row.entry.conditions
-    model = (("mlp", "cnn", "infer", c.model).index(c.model), c.model, c.hidden or 0)
+    model = (("mlp", "cnn", "infer", "resnet", "gpt", c.model).index(c.model), c.model, c.hidden or 0)
     where = (c.host, row.entry.device != "cpu", c.processor, row.entry.machine, row.entry.study, c.dataset)
     how = (c.batch, c.precision != "fp32", c.precision, c.threads, not c.shuffle)
     return (*where, *model, *how, -row.speed.value if row.speed else 0, row.entry.status, row.runner)

@@ -13,7 +13,7 @@ from samestep.plan.selection import find_machine, select_cells
 
 
 def _try(cell: Cell, timeout: float, full: bool, speed: bool, any_device: bool) -> tuple[Status, list[str]]:
-    from samestep.measure.checks import check_in_full, check_parity
+    from samestep.measure.checks import check_in_full, check_parity, check_under_sgd
     from samestep.measure.session import open_session
     from samestep.measure.verification import time_and_verify
     from samestep.prepare.expected import expect
@@ -29,10 +29,14 @@ def _try(cell: Cell, timeout: float, full: bool, speed: bool, any_device: bool) 
             if full and not fault:
                 training, fault = check_in_full(session, expected)
                 facts += [f"accuracy {training.accuracy:.4f}", training.drift] if training else []
+                facts += [f"loss {training.loss:.4f}"] if training and training.loss else []
             if not fault:
                 slices = time_and_verify(session, expected, checked.parity.limit, turns=16 if speed else 1)
                 rate = statistics.median(steps / seconds for steps, seconds in slices)
                 facts += [f"roughly {rate * cell.problem.batch:,.0f} img/s"] if speed else []
+        if not fault and (second := check_under_sgd(cell, expected, log, timeout, any_device)):
+            facts.insert(1, f"under SGD {second.parity.score:.3g}")
+            checked, fault = second if second.fault else checked, second.fault
     except CellError as error:
         return error.status, [error.reason, *([f"log: {log}"] if error.status in ("failed", "timeout") else [])]
     if not fault:
@@ -40,7 +44,7 @@ def _try(cell: Cell, timeout: float, full: bool, speed: bool, any_device: bool) 
         facts += [checked.parity.deviation, checked.parity.weak and f"weak check: {checked.parity.weak}"]
         return "ok", [", ".join(filter(None, facts))]
     tensors = checked.median.tensors.items()
-    return "wrong", [fault, *(f"{name:16} error {error:8.2g}  score {score:8.3g}" for name, (error, score) in tensors)]
+    return "wrong", [fault, *(f"{name:26} error {error:8.2g}  score {score:8.3g}" for name, (error, score) in tensors)]
 
 
 def check(

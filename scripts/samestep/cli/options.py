@@ -41,6 +41,8 @@ def for_one_cell(settings: Settings, verb: str) -> Settings:
     settings = with_default_model(settings)
     if max(len(settings.models), len(settings.hidden), len(settings.device)) > 1 or "all" in settings.device:
         raise UserError(f"{verb} takes one model, one width and one device at a time")
+    if max(len(settings.batches), len(settings.thread_counts), len(settings.precisions)) > 1:
+        raise UserError(f"{verb} takes one batch, one thread count and one precision at a time")
     return settings
 
 

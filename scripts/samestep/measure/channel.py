@@ -7,7 +7,6 @@ import re
 import selectors
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,6 @@ from typing import Any
 import psutil
 
 from samestep.errors import CellError, Status
-from samestep.plan.host import read_or_empty
 from samestep.processes import ProcessGroup
 
 _LONGEST_LINE = 2**20
@@ -143,16 +141,11 @@ class Channel:
             return [process, *children]
         return []
 
-    def finish(self) -> float | None:
-        """Ends the process, and gives its peak resident memory in MB, by the operating system's accounting."""
-        if sys.platform == "linux":  # its ru_maxrss would start from the harness's own size
-            statuses = (read_or_empty(Path(f"/proc/{process.pid}/status")) for process in self.family())
-            return (
-                sum(int(found[1]) for text in statuses if (found := re.search(r"VmHWM:\s*(\d+)", text))) / 1024 or None
-            )
+    def finish(self) -> int:
+        """Ends the process, and gives its `ru_maxrss`."""
         self._group.signal(signal.SIGKILL)
         _, self._child.returncode, usage = os.wait4(self._child.pid, 0)
-        return usage.ru_maxrss / 2**20
+        return usage.ru_maxrss
 
     def close(self) -> None:
         self.family()

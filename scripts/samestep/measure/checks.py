@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from samestep.errors import CellError
-from samestep.measure.session import Session
+from samestep.measure.session import Session, open_session
 from samestep.plan.cells import Cell
 from samestep.plan.manifests import Deviation
 from samestep.prepare.expected import Expected
@@ -21,6 +22,7 @@ from samestep.store.rounds import Parity, Training
 
 # Where each trial is cut into two requests. Two of the three show whether momentum survives from one to the next.
 _CUTS: tuple[list[int], ...] = ([1], [], [2])
+_COSTLY_FLOP = 5e10  # of scoring the test set; from here on, it is scored at the end of the training only
 _HUGE = 1e30  # stands for the score of NaN, which JSON cannot hold
 
 
@@ -35,7 +37,7 @@ class Checked:
 
 def _deviation(cell: Cell) -> Deviation | None:
     deviation = cell.program.setup.deviation if cell.program else None
-    kinds = {layer.type for layer in cell.problem.network.layers}
+    kinds = cell.problem.network.kinds
     if deviation is None or cell.problem.network.task not in deviation.tasks:
         return None
     return deviation if not deviation.layers or kinds & set(deviation.layers) else None
@@ -111,6 +113,20 @@ def check_parity(session: Session, expected: Expected) -> Checked:
     return Checked(result, median, times[0], sum(times), fault)
 
 
+def check_under_sgd(
+    cell: Cell, expected: Expected, log: Path, timeout: float, any_device: bool = False
+) -> Checked | None:
+    """Checks a cell that trains with AdamW once more, in a process of its own that trains with SGD."""
+    assert cell.program
+    if not (problem := parity.under_sgd(cell.problem)) or "sgd" not in cell.program.setup.optimizers:
+        return None
+    cell, expected = cell.model_copy(update={"problem": problem}), replace(expected, problem=problem)
+    expected.calibration()
+    with open_session(cell, expected, log, timeout, any_device=any_device) as session:
+        checked = check_parity(session, expected)
+    return replace(checked, fault=checked.fault and f"under SGD, {checked.fault}")
+
+
 def _checkpoints(steps: int) -> list[int]:
     """A dozen step counts, closer together where accuracy still climbs fast."""
     return sorted({max(1, round(steps * (part / 12) ** 1.5)) for part in range(1, 13)})
@@ -119,14 +135,15 @@ def _checkpoints(steps: int) -> list[int]:
 def _train_to_the_end(session: Session, expected: Expected) -> tuple[Training, str]:
     band, problem, test = expected.band(), expected.problem, expected.test
     assert band
-    start, batches = expected.weights(), inputs.batches(problem, expected.train.count, problem.epochs)
+    start, batches = expected.weights(), inputs.training_batches(problem, expected.train.count)
     session.load(start)
     curve: list[tuple[int, float, float]] = []
     done, seconds = 0, 0.0
+    costly = problem.network.forward_flop * test.count > _COSTLY_FLOP
     for stop in _checkpoints(len(batches)):
         seconds += session.work(batches[done:stop])
         done = stop
-        if stop == len(batches) or not any(accuracy >= band.target for _, _, accuracy in curve):
+        if stop == len(batches) or not (costly or any(accuracy >= band.target for _, _, accuracy in curve)):
             weights = session.save()
             if not all(np.isfinite(weight).all() for weight in weights):
                 raise CellError("wrong", f"its weights hold NaN or infinity after {stop} steps")
@@ -134,7 +151,9 @@ def _train_to_the_end(session: Session, expected: Expected) -> tuple[Training, s
             curve.append((stop, seconds, ending.accuracy))
     verdict, why = band.judge(ending)
     drift = why if verdict == "drifted" else ""
-    result = Training(accuracy=ending.accuracy, seconds=seconds, curve=tuple(curve), target=band.target, drift=drift)
+    result = Training(
+        accuracy=ending.accuracy, loss=ending.loss, seconds=seconds, curve=tuple(curve), target=band.target, drift=drift
+    )
     return result, why if verdict == "wrong" else ""
 
 
@@ -143,12 +162,13 @@ def _infer_everything(session: Session, expected: Expected) -> tuple[Training, s
     starts = np.minimum(np.arange(0, test.count, batch), test.count - batch)  # the last batch overlaps the one before
     batches = starts[:, None] + np.arange(batch)
     session.load(weights)
-    answer: Array = np.empty((test.count, expected.problem.dataset.classes))
+    answer: Array = np.empty((test.count, *expected.problem.network.layers[-1].output))
     answer[batches.ravel()], _ = session.logits(batches)
     exact = model.logits(expected.problem.network, weights, test.images, ARITHMETIC["fp32"])
-    agreement = training.accuracy(answer, exact.argmax(axis=1))
+    agreement = training.accuracy(answer, exact.argmax(axis=-1))
     fault = f"over the whole test set, only {agreement:.1%} of its predictions are the reference's"
-    return Training(accuracy=training.accuracy(answer, test.labels)), fault if agreement < 0.98 else ""
+    result = Training(accuracy=training.accuracy(answer, test.labels), loss=training.loss(answer, test.labels))
+    return result, fault if agreement < 0.98 else ""
 
 
 def check_in_full(session: Session, expected: Expected) -> tuple[Training | None, str]:

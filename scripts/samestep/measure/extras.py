@@ -1,6 +1,5 @@
 """What studies ask of a process after its heat, and so never during timing."""
 
-import math
 import statistics
 from pathlib import Path
 
@@ -19,11 +18,7 @@ _PASSES = 9
 def profile(session: Session, expected: Expected) -> dict[str, float]:
     batches = inputs.batches(expected.problem, expected.data.count, 1)[:_PROFILED_STEPS]
     session.load(expected.weights())
-    operations = session.run("profile", batches)[0].get("operations")
-    if not isinstance(operations, dict) or not all(
-        isinstance(seconds, int | float) and math.isfinite(seconds) for seconds in operations.values()
-    ):
-        raise CellError("failed", "its reply to profile must map `operations` to seconds")
+    operations = session.profile(batches)
     longest = sorted(operations.items(), key=lambda item: -item[1])[:200]
     return {scrub(name, session.cell.program)[:120]: seconds / len(batches) for name, seconds in longest if seconds > 0}
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from samestep.errors import CellError
-from samestep.measure.checks import check_in_full, check_parity
+from samestep.measure.checks import check_in_full, check_parity, check_under_sgd
 from samestep.measure.extras import profile, vary_batch
 from samestep.measure.heat import FIRST_WARM_UP_S, SLICE_S, Lane, RunnerLane, run_heat, time_cold
 from samestep.measure.homes import own_home
 from samestep.measure.launch import conditions, launch
 from samestep.measure.machine import Watch, time_asleep
+from samestep.measure.memory import MemoryWatch
 from samestep.measure.session import Session, open_session
 from samestep.measure.verification import EARLY, refuse_early_replies, verify
 from samestep.plan.cells import Cell, Program
@@ -25,6 +26,8 @@ from samestep.store.privacy import recorded_variables, scrub
 from samestep.store.rounds import Round
 
 TURNS = 16
+_FEWEST_TURNS = 6
+_HEAT_S = 1.5  # of the runner's slices; steps so long that they would pass this get fewer turns
 _ATTEMPTS = 3
 _MOST_WARM_S = 10
 
@@ -44,8 +47,8 @@ def _peak_gflops(session: Session) -> float:
     """The processor's arithmetic peak, by the median of a few slices of the runner's `peak` verb."""
     steps, rates = 20, []
     for _ in range(7):
-        flop, seconds = session.number("peak", "flop", steps=steps)
-        rates.append((flop or 0) / seconds / 1e9)
+        flop, seconds = session.peak(steps)
+        rates.append(flop / seconds / 1e9)
         steps = max(1, round(steps * SLICE_S / seconds))
     return statistics.median(rates[2:])
 
@@ -60,7 +63,8 @@ def _heat(session: Session, runner: RunnerLane, warm_s: float, log: Path) -> dic
             settled = runner.warm_up() if attempt else settled
             warmed_s = sum(seconds for _, seconds in session.worked)
             watch = Watch([process for lane in (*pacers, runner) for process in lane.channel.family()], cell.threads)
-            *paced, slices = run_heat([*pacers, runner], TURNS)
+            turns = min(TURNS, max(_FEWEST_TURNS, round(_HEAT_S / session.worked[-1][1])))
+            *paced, slices = run_heat([*pacers, runner], turns)
             disturbance, cold_s = watch.disturbance(), time_cold(session.worked)
             if cold_s <= warmed_s:
                 break
@@ -74,14 +78,14 @@ def _time(session: Session, expected: Expected, limit: float, warm_s: float, log
     facts = _heat(session, runner, warm_s, log) | {"verified": True}
     verify(session, expected, runner.sample, limit)
     if cell.device != "cpu":
-        facts["device_mb"], _ = session.number("memory", "device_mb")
+        facts["device_mb"] = session.device_mb()
     if "peak" in cell.program.setup.abilities:
         facts["peak_gflops"] = _peak_gflops(session)
     if cell.extra == "profile":
         facts["operations"] = profile(session, expected)
     if cell.extra == "varying-batch":
         facts["shapes"] = vary_batch(session, expected, log)
-    return facts | {"peak_rss_mb": session.channel.finish()}
+    return facts
 
 
 def _describe(session: Session, number: int, log: Path) -> dict[str, Any]:
@@ -105,6 +109,7 @@ def _measure(cell: Cell, expected: Expected, number: int, log: Path, timeout: fl
     try:
         # Only the first round compiles with empty caches.
         with own_home(cell.recipe, number == 0) as home, open_session(cell, expected, log, timeout, home) as session:
+            memory = MemoryWatch(session.channel)
             checked = check_parity(session, expected)
             facts |= {"parity": checked.parity, "first_step_s": checked.first_step_s, "check_s": checked.seconds}
             facts |= _describe(session, number, log)
@@ -116,6 +121,11 @@ def _measure(cell: Cell, expected: Expected, number: int, log: Path, timeout: fl
             if fault:
                 raise CellError("wrong", fault)
             facts |= _time(session, expected, checked.parity.limit, warm_s, log)
+            facts["peak_rss_mb"], facts["added_rss_mb"] = memory.finish()
+        if number == 0 and (second := check_under_sgd(cell, expected, log, timeout)):
+            facts["under_sgd"] = second.parity
+            if second.fault:
+                raise CellError("wrong", second.fault)
     except CellError as error:
         if error.status not in ("wrong", "unsupported"):  # other trouble may pass, so it is never stored
             raise

@@ -6,15 +6,17 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
+from samestep import protocol
 from samestep.errors import CellError
 from samestep.measure.channel import Channel
 from samestep.measure.launch import launch
+from samestep.network.optimizers import MOMENTUM
 from samestep.plan.cells import Cell
-from samestep.plan.networks import MOMENTUM
 from samestep.prepare.builds import install
 from samestep.prepare.data import Split, write_raw
 from samestep.prepare.expected import Expected
@@ -22,19 +24,20 @@ from samestep.reference import inputs
 from samestep.reference.model import Array, Weights
 from samestep.store.rounds import Slice
 
-PROTOCOL = 1
+M = TypeVar("M", bound=BaseModel)
 
 
-def _setup_request(cell: Cell, data: Split) -> dict[str, Any]:
+def setup_request(cell: Cell, data: Split) -> protocol.Setup:
+    """The request that opens a session, in the lowest version of the protocol that can say the cell."""
     assert cell.program
     problem, network = cell.problem, cell.problem.network
-    return {
-        "protocol": PROTOCOL,
+    common: dict[str, Any] = {
+        "protocol": network.protocol,
         "options": cell.program.setup.options,
         **cell.model_dump(include={"runner", "device", "threads"}),
         "batch_varies": cell.extra == "varying-batch",
         **problem.model_dump(include={"precision", "batch", "shuffle"}),
-        **network.model_dump(include={"task", "learning_rate", "layers"}),
+        **network.model_dump(include={"task", "learning_rate"}),
         "momentum": MOMENTUM,
         "images": str(data.images_path),
         "labels": str(data.labels_path),
@@ -43,43 +46,60 @@ def _setup_request(cell: Cell, data: Split) -> dict[str, Any]:
         "classes": problem.dataset.classes,
         "parameters": list(network.parameters.values()),
     }
+    if network.protocol == 1:
+        return protocol.Setup(layers=network.plain_layers(), **common)
+    layers = protocol.layer_tree(network.layers)
+    return protocol.Setup2(layers=layers, optimizer=network.runners_optimizer, context=network.context, **common)
+
+
+def _read(reply: dict[str, Any], kind: type[M], complaint: str) -> M:
+    try:
+        return kind.model_validate(reply)
+    except ValidationError:
+        raise CellError("failed", complaint) from None
 
 
 class Session:
     """Methods that make the runner work return the seconds from request to reply."""
 
-    def __init__(self, cell: Cell, channel: Channel, scratch: Path, hello: dict[str, Any], startup_s: float) -> None:
+    def __init__(self, cell: Cell, channel: Channel, scratch: Path, reply: dict[str, Any], startup_s: float) -> None:
         self.cell, self.channel, self.startup_s = cell, channel, startup_s
         self.worked: list[Slice] = []  # each request to train or infer
         self._scratch = scratch
-        if not (isinstance(hello.get("version"), str) and isinstance(hello.get("device"), str)):
-            raise CellError("failed", "its reply to setup must give `version` and `device` as strings")
-        self.version, self.device = hello["version"][:80], hello["device"][:80]
-        self.device_name = str(hello.get("device_name") or "")[:120]
-        details = hello["details"] if isinstance(hello.get("details"), dict) else {}
-        self.details = {str(key)[:80]: str(value)[:200] for key, value in list(details.items())[:20]}
+        hello = _read(reply, protocol.Hello, "its reply to setup must give `version` and `device` as strings")
+        self.version, self.device = hello.version[:80], hello.device[:80]
+        self.device_name, self.details = hello.device_name, hello.details
+
+    def _ask(self, request: protocol.Request) -> tuple[dict[str, Any], float]:
+        return self.channel.ask(**request.model_dump())
+
+    def _written(self, batches: Array) -> dict[str, Any]:
+        write_raw(path := self._scratch / "batches.i32", batches.astype("<i4"))
+        return {"path": str(path), "steps": len(batches), "batch": batches.shape[1]}
+
+    def run(self, verb: str, batches: Array) -> tuple[dict[str, Any], float]:
+        """Sends batches with a verb that the protocol does not have, to a benchmark's own runner."""
+        return self.channel.ask(verb, **self._written(batches))
 
     def load(self, weights: Weights) -> None:
         write_raw(path := self._scratch / "weights.f32", inputs.pack(weights))
-        self.channel.ask("load", path=str(path))
-
-    def run(self, verb: str, batches: Array, **more: object) -> tuple[dict[str, Any], float]:
-        write_raw(path := self._scratch / "batches.i32", batches.astype("<i4"))
-        return self.channel.ask(verb, path=str(path), steps=len(batches), batch=batches.shape[1], **more)
+        self._ask(protocol.Weights(verb="load", path=str(path)))
 
     def work(self, batches: Array) -> float:
         """Trains or infers, as the cell's task says."""
-        infers = self.cell.problem.network.task == "infer"
-        _, seconds = self.run("infer", batches, out=None) if infers else self.run("train", batches)
+        infers, written = self.cell.problem.network.task == "infer", self._written(batches)
+        _, seconds = self._ask(
+            protocol.Infer(out=None, **written) if infers else protocol.Batches(verb="train", **written)
+        )
         self.worked.append((len(batches), seconds))
         return seconds
 
     def logits(self, batches: Array) -> tuple[Array, float]:
-        _, seconds = self.run("infer", batches, out=str(path := self._scratch / "logits.f32"))
-        return _take(path, (batches.size, self.cell.problem.dataset.classes), "logits"), seconds
+        _, seconds = self._ask(protocol.Infer(out=str(path := self._scratch / "logits.f32"), **self._written(batches)))
+        return _take(path, (batches.size, *self.cell.problem.network.layers[-1].output), "logits"), seconds
 
     def save_flat(self) -> tuple[Array, float]:
-        _, seconds = self.channel.ask("save", path=str(path := self._scratch / "saved.f32"))
+        _, seconds = self._ask(protocol.Weights(verb="save", path=str(path := self._scratch / "saved.f32")))
         return _take(path, (self.cell.problem.network.size,), "weights"), seconds
 
     def save(self) -> Weights:
@@ -91,11 +111,18 @@ class Session:
         write_raw(self._scratch / "probe.f32", array)
         return time.perf_counter() - start
 
-    def number(self, verb: str, key: str, **request: object) -> tuple[float | None, float]:
-        """A number from the reply to an optional verb, and the seconds that it took."""
-        reply, seconds = self.channel.ask(verb, **request)
-        value = reply.get(key)
-        return (float(value) if isinstance(value, int | float) and math.isfinite(value) else None), seconds
+    def profile(self, batches: Array) -> dict[str, float]:
+        """The seconds that each operation took, by the framework's own profiler."""
+        reply, _ = self._ask(protocol.Batches(verb="profile", **self._written(batches)))
+        return _read(reply, protocol.Profiled, "its reply to profile must map `operations` to seconds").operations
+
+    def device_mb(self) -> float | None:
+        return protocol.Figures.model_validate(self._ask(protocol.Memory())[0]).device_mb
+
+    def peak(self, steps: int) -> tuple[float, float]:
+        """The FLOP of so many blocks of the device's fastest arithmetic, and the seconds that they took."""
+        reply, seconds = self._ask(protocol.Peak(steps=steps))
+        return protocol.Figures.model_validate(reply).flop or 0, seconds
 
 
 def _take(path: Path, shape: tuple[int, ...], what: str) -> Array:
@@ -117,11 +144,11 @@ def open_session(
     installed = install(cell.program, log)
     with tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
-        request = _setup_request(cell, expected.handed_over(scratch))
+        request = setup_request(cell, expected.handed_over(scratch))
         start = time.perf_counter()
         channel = launch(cell.program, installed, cell.device, cell.threads, home or scratch / "home", log, timeout)
         with contextlib.closing(channel):
-            hello, _ = channel.ask("setup", **request)
+            hello, _ = channel.ask(**request.model_dump())
             session = Session(cell, channel, scratch, hello, time.perf_counter() - start)
             channel.family()
             if session.device != cell.device and not any_device:

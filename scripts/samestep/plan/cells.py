@@ -5,10 +5,10 @@ from typing import Any
 
 from samestep.errors import Status
 from samestep.files import digest
+from samestep.network.networks import Network
 from samestep.plan.datasets import Dataset
 from samestep.plan.environments import Environment
 from samestep.plan.manifests import Description, Setup
-from samestep.plan.networks import Network
 from samestep.plan.terms import Device, Extra, Precision
 from samestep.schema import Frozen
 
@@ -90,6 +90,7 @@ class Cell(Frozen):
     device: Device
     problem: Problem
     threads: int
+    detail: str = ""  # its values of the settings that are lists, to tell it from its fellows in messages
     extra: Extra | None = None  # what a study asks of the process once it has been timed
     program: Program | None  # None if the outcome is known without running
     outcome: Outcome | None = None
@@ -97,7 +98,8 @@ class Cell(Frozen):
 
     @property
     def label(self) -> str:
-        return f"{self.runner}{'@' if self.at else ''}{self.at} {self.problem.network.label} {self.device}"
+        runner = f"{self.runner}@{self.at}" if self.at else self.runner
+        return f"{runner} {self.problem.network.label} {self.device}{self.detail}"
 
     @property
     def recipe(self) -> str:

@@ -19,7 +19,11 @@ class Dataset(Frozen):
     classes: int
     train_count: int
     test_count: int
-    files: tuple[Path, ...] = ()  # none: MNIST, from the cache or by download
+    files: tuple[Path, ...] = ()  # none: MNIST or tiny Shakespeare, from the cache or by download
+
+    @property
+    def is_text(self) -> bool:
+        return len(self.shape) == 1
 
 
 # SHA-256 of the uncompressed IDX files, since sources gzip them differently.

@@ -9,7 +9,17 @@ from pydantic import Field, PositiveFloat
 from samestep import paths
 from samestep.errors import UserError
 from samestep.plan.nvidia import GpuNeeds
-from samestep.plan.terms import LAYER_TYPES, PLATFORMS, Device, Extra, LayerType, Platform, Precision, Task
+from samestep.plan.terms import (
+    FIRST_LAYER_TYPES,
+    PLATFORMS,
+    Device,
+    Extra,
+    LayerType,
+    OptimizerName,
+    Platform,
+    Precision,
+    Task,
+)
 from samestep.schema import AnyCase, Frozen, Many, Name, Written, read_yaml, validate
 
 MANIFEST = "runner.yaml"
@@ -50,7 +60,10 @@ class Setup(Written):
     pass_variables: Many[str] = ()
     packages: Many[str] = ()
     platforms: Many[AnyCase[Platform]] = PLATFORMS
-    layers: Many[AnyCase[LayerType]] = LAYER_TYPES
+    protocol: int = Field(1, ge=1, le=2)
+    layers: Many[AnyCase[Literal[LayerType, "repeat"]]] = FIRST_LAYER_TYPES  # this default never grows
+    optimizers: Many[AnyCase[OptimizerName]] = ("sgd",)
+    lacks: dict[AnyCase[Literal[LayerType, OptimizerName]], str] = Field(default_factory=dict)  # why it is left out
     tasks: Many[AnyCase[Task]] = ("train", "infer")
     gpu: GpuNeeds = Field(default_factory=GpuNeeds)
     precisions: Many[AnyCase[Precision]] = ("fp32",)

@@ -1,16 +1,15 @@
 """From settings to cells."""
 
 import fnmatch
-import math
 from collections.abc import Iterator, Mapping
 
 from samestep.errors import CellError, UserError, unknown
 from samestep.plan import devices, host
+from samestep.plan.abilities import supported
 from samestep.plan.cells import Cell, Outcome, Problem, Source
-from samestep.plan.datasets import Dataset, identify
 from samestep.plan.devices import Hardware, Probe
-from samestep.plan.manifests import Runner, Setup, find_runners
-from samestep.plan.networks import Network, resolve
+from samestep.plan.manifests import Runner, find_runners
+from samestep.plan.problems import problems
 from samestep.plan.programs import Programs
 from samestep.plan.settings import Settings
 from samestep.plan.sides import Version, as_at, parse_version
@@ -38,8 +37,8 @@ def find_machine(settings: Settings, probe: Probe = devices.probe, platform: Pla
     if not found:
         causes = "; ".join(f"{device}: {devices.NEEDS[device]}" for device in asked)
         raise UserError(f"no device to run on. {causes}. `samestep doctor` shows what this host has")
-    if settings.threads and settings.threads > host.usable_cpus():
-        raise UserError(f"threads={settings.threads}, but only {host.usable_cpus()} CPUs are usable here")
+    if (threads := max(x or 0 for x in settings.thread_counts)) > host.usable_cpus():
+        raise UserError(f"threads={threads}, but only {host.usable_cpus()} CPUs are usable here")
     return Machine(
         label=settings.host or host.default_label(),
         platform=platform or host.host_platform(),
@@ -98,48 +97,6 @@ def _check_existing(settings: Settings, runners: Mapping[str, Runner]) -> None:
         raise UserError(f"existing: {unknown('environment', name, used)}")
 
 
-def _check_fits(network: Network, dataset: Dataset, batch: int) -> None:
-    count = dataset.test_count if network.task == "infer" else dataset.train_count
-    if batch > count:
-        raise UserError(f"batch={batch}, but {network.name} has only {count} images to draw from")
-    # The float64 reference needs the most: about eight copies of the weights, and each layer's unrolled input.
-    activations = sum(math.prod(x.output) + math.prod(x.output[1:]) * x.input[0] * x.kernel**2 for x in network.layers)
-    needed = 8 * (8 * network.size + 3 * batch * activations) + 8 * count * math.prod(dataset.shape)
-    if needed > host.usable_memory():
-        raise UserError(
-            f"{network.label} at batch {batch} needs about {needed / 2**30:,.0f} GiB of memory, and this host has "
-            f"{host.usable_memory() / 2**30:.0f} GiB; choose a smaller network or batch"
-        )
-
-
-def _networks(settings: Settings, dataset: Dataset) -> Iterator[Network]:
-    for model in settings.models:
-        spec = settings.network(model)
-        for hidden in settings.hidden if spec.uses_hidden else settings.hidden[:1]:
-            network = resolve(model, spec, dataset.shape, dataset.classes, hidden)
-            _check_fits(network, dataset, settings.batch)
-            yield network
-
-
-def _supported(runner: Runner, device: Device, problem: Problem, extra: Extra | None) -> Setup:
-    setup, network = runner.setups.get(device), problem.network
-    if setup is None:
-        reason = runner.about.candidate or f"it runs on {', '.join(runner.setups)}, and not on {device}"
-    elif setup.unsupported:
-        reason = setup.unsupported
-    elif network.task not in setup.tasks:
-        reason = f"it does not {network.task}"
-    elif missing := sorted({layer.type for layer in network.layers} - {"flatten", *setup.layers}):
-        reason = f"it has no {' or '.join(missing)} layer on {device}"
-    elif problem.precision not in setup.precisions:
-        reason = f"it has {', '.join(setup.precisions)} on {device}, and not {problem.precision}"
-    elif extra and extra not in setup.abilities:
-        reason = f"its manifest lacks the ability {extra}"
-    else:
-        return setup
-    raise CellError("unsupported", reason)
-
-
 def select_cells(
     settings: Settings, machine: Machine, source: Source | None = None, extra: Extra | None = None
 ) -> list[Cell]:
@@ -148,19 +105,18 @@ def select_cells(
     chosen = list(_chosen(settings, runners))
     sources = _sources(settings, runners)
     _check_existing(settings, runners)
-    dataset = identify(settings.data_folder)
     programs = Programs(machine.platform, settings.existing, (machine.hardware or {}).get("cuda"))
-    training = settings.model_dump(include={"batch", "epochs", "seed", "shuffle"})
-    threads = settings.threads or host.default_threads()
     pacer = programs.pacer() if "cpu" in machine.devices else None
 
-    def cell(runner: Runner, device: Device, problem: Problem, version: Version | None) -> Cell:
+    def cell(runner: Runner, device: Device, problem: Problem, threads: int, version: Version | None) -> Cell:
         known = {"runner": runner.name, "about": runner.about, "device": device, "problem": problem, "threads": threads}
         known |= {"at": version.at, "version_of": version.source.revision} if version else {}
+        values = {"batch": problem.batch, "threads": threads, "precision": problem.precision}
+        known["detail"] = "".join(f" {x}={values[x]}" for x in values if isinstance(getattr(settings, x), tuple))
         own_source = version.source if version else source or sources.get(runner.name)
         try:
             runner = as_at(runner, own_source)
-            setup = _supported(runner, device, problem, extra)
+            setup = supported(runner, device, problem, extra)
             if not machine.has(device):
                 raise CellError("unavailable", devices.NEEDS[device])
             program = programs.make(runner.folder, setup, device, own_source)
@@ -171,17 +127,13 @@ def select_cells(
             known | {"program": program, "extra": extra, "pacer": pacer if device == "cpu" else None}
         )
 
-    cells = []
-    for network in _networks(settings, dataset):
-        for device in machine.devices:
-            # The Neural Engine has nothing but fp16, so the default means that there.
-            precision = "fp16" if device == "ane" and settings.precision == "fp32" else settings.precision
-            problem = Problem(network=network, dataset=dataset, precision=precision, **training)
-            cells += [
-                cell(runner, device, problem, version)
-                for runner, named, version in chosen
-                if named or runner.runs_unnamed(network.name, device)
-            ]
+    cells = [
+        cell(runner, device, problem, threads or host.default_threads(), version)
+        for device, problem in problems(settings, machine.devices)
+        for threads in settings.thread_counts
+        for runner, named, version in chosen
+        if named or runner.runs_unnamed(problem.network.name, device)
+    ]
     if not cells:
         raise UserError("no selected runner runs these models on this device; `samestep list` shows what does")
     return cells

@@ -4,13 +4,14 @@ import os
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
+    PlainSerializer,
     PositiveInt,
     field_validator,
     model_validator,
@@ -18,11 +19,14 @@ from pydantic import (
 
 from samestep import limits, paths
 from samestep.errors import UserError, unknown
-from samestep.plan.networks import BUILT_IN, NetworkSpec
+from samestep.network.built_in import BUILT_IN, REPLACEABLE
+from samestep.network.networks import NetworkSpec
 from samestep.plan.settings_files import folder_settings
 from samestep.plan.synonyms import refuse_device_synonym, refuse_precision_synonym
 from samestep.plan.terms import Device, Precision
 from samestep.schema import AnyCase, Many, Name, Size, Written, parse_yaml, read_yaml, split_list, validate
+
+T = TypeVar("T")
 
 _ROUNDS = {"full": 4, "quick": 3}
 
@@ -62,6 +66,20 @@ def _runner_name(text: str) -> str:
     return name.lower() + at + version
 
 
+def _listed(value: T | tuple[T, ...]) -> tuple[T, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _bare_if_one(values: tuple[T, ...]) -> T | tuple[T, ...]:
+    if not values:
+        raise ValueError("the list is empty")
+    return values[0] if len(set(values)) == 1 else tuple(dict.fromkeys(values))
+
+
+if TYPE_CHECKING:
+    OneOrMany: TypeAlias = T | tuple[T, ...]
+else:  # it is read as a list, which gives one plain message for a bad value
+    OneOrMany = Annotated[Many[T], AfterValidator(_bare_if_one), PlainSerializer(_listed, return_type=tuple)]
 Place = Annotated[Path, AfterValidator(_usable)]
 Places = Annotated[dict[Name, Place], BeforeValidator(_pairs)]
 Rounds = Annotated[PositiveInt, AfterValidator(limits.ROUNDS.check)]
@@ -74,16 +92,17 @@ class Settings(Written):
     models: Many[AnyCase[str]] = ("mlp", "cnn", "infer")
     networks: dict[Name, NetworkSpec] = Field(default_factory=dict)
     hidden: Many[Size] = (128,)
-    batch: Size = 128
+    batch: OneOrMany[Size] | None = None
     epochs: Annotated[NonNegativeInt, AfterValidator(limits.EPOCHS.check)] = 2
     seed: Annotated[NonNegativeInt, AfterValidator(limits.SEED.check)] = 0
     rounds: Rounds | None = None
     busy_repeats: int = Field(2, ge=0, le=10)
-    threads: Size | None = None
+    threads: OneOrMany[Size] | None = None
     timeout: Annotated[float, Field(gt=0, allow_inf_nan=False), AfterValidator(limits.TIMEOUT.check)] = 900
     shuffle: bool = True
-    precision: Annotated[AnyCase[Precision], BeforeValidator(refuse_precision_synonym)] = "fp32"
+    precision: OneOrMany[Annotated[AnyCase[Precision], BeforeValidator(refuse_precision_synonym)]] = "fp32"
     data_dir: Place | None = None
+    text: Place | None = None
     runner_dirs: Many[Place] = ()
     sources: Places = Field(default_factory=dict)
     existing: Places = Field(default_factory=dict)
@@ -102,13 +121,28 @@ class Settings(Written):
 
     @model_validator(mode="after")
     def _known_models(self) -> Self:
-        if taken := sorted(self.networks.keys() & BUILT_IN.keys()):
+        if taken := sorted(self.networks.keys() & (BUILT_IN.keys() - set(REPLACEABLE))):
             raise ValueError(f"networks: {taken[0]!r} is a built-in model; give yours another name")
         for model in self.models:
             if model not in self.networks and model not in BUILT_IN:
                 raise ValueError(unknown("model", model, [*BUILT_IN, *self.networks]))
-        limits.NETWORKS.check(sum(len(self.hidden) if self.network(x).uses_hidden else 1 for x in self.models))
+        widths = sum(len(self.hidden) if self.network(x).uses_hidden else 1 for x in self.models)
+        limits.NETWORKS.check(widths * len(self.batches) * len(self.thread_counts) * len(self.precisions))
         return self
+
+    @property
+    def batches(self) -> tuple[int | None, ...]:
+        """The batch sizes. None stands for each network's own."""
+        return _listed(self.batch)
+
+    @property
+    def thread_counts(self) -> tuple[int | None, ...]:
+        """The thread counts. None stands for the host's default."""
+        return _listed(self.threads)
+
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        return _listed(self.precision)
 
     @property
     def round_count(self) -> int:
@@ -118,6 +152,11 @@ class Settings(Written):
     def data_folder(self) -> Path | None:
         folder = self.data_dir or os.environ.get("SAMESTEP_DATA")
         return Path(os.path.expanduser(folder)) if folder else None
+
+    @property
+    def text_file(self) -> Path | None:
+        file = self.text or os.environ.get("SAMESTEP_TEXT")
+        return Path(os.path.expanduser(file)) if file else None
 
     def network(self, model: str) -> NetworkSpec:
         return self.networks.get(model) or NetworkSpec.model_validate(BUILT_IN[model])

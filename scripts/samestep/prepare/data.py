@@ -1,5 +1,6 @@
 """The data set in the user cache, in the layout that runners read."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samestep.errors import CellError
-from samestep.plan.datafiles import read_arrays
+from samestep.plan.datafiles import Arrays, read_arrays
 from samestep.plan.datasets import Dataset, describe
+from samestep.plan.texts import describe_text, read_bytes, windows
 from samestep.prepare import cache
-from samestep.prepare.download import download_mnist
+from samestep.prepare.download import download_mnist, download_shakespeare
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,16 @@ class Split:
 
     @property
     def labels(self) -> NDArray[np.int32]:
-        return np.fromfile(self.labels_path, "<i4")
+        return np.fromfile(self.labels_path, "<i4").reshape(-1, *self._label_shape)
+
+    @property
+    def _label_shape(self) -> tuple[int, ...]:
+        """An image has one label, and a window of text one for each place."""
+        return self.shape if len(self.shape) == 1 else ()
 
     @property
     def count(self) -> int:
-        return self.labels_path.stat().st_size // 4
+        return self.labels_path.stat().st_size // (4 * math.prod(self._label_shape))
 
 
 def write_raw(path: Path, array: NDArray[np.generic]) -> None:
@@ -44,17 +51,27 @@ def split_in(folder: Path, name: str, shape: tuple[int, ...]) -> Split:
     return Split(folder / f"{name}-images.f32", folder / f"{name}-labels.i32", shape)
 
 
+def _read(dataset: Dataset, log: Path) -> tuple[Arrays, Dataset]:
+    """The arrays, and what they turn out to be."""
+    if not dataset.is_text:
+        arrays = read_arrays(dataset.files) if dataset.files else download_mnist(log)
+        return arrays, describe(arrays)
+    text, (context,) = read_bytes(dataset.files[0]) if dataset.files else download_shakespeare(), dataset.shape
+    found = describe_text(text, context)
+    return windows(text, context), found
+
+
 def ensure_data(dataset: Dataset, log: Path) -> tuple[Split, Split]:
     """The training and test splits."""
     folder = cache.entry("data", f"{dataset.name}-{dataset.digest}")
     train, test = (split_in(folder, name, dataset.shape) for name in ("train", "test"))
 
     def fill(_: Path) -> None:
-        arrays = read_arrays(dataset.files) if dataset.files else download_mnist(log)
-        if describe(arrays).digest != dataset.digest:
+        arrays, found = _read(dataset, log)
+        if found.digest != dataset.digest:
             raise CellError("failed", "the data files changed during the run; run again")
         for split, images, labels in ((train, *arrays[:2]), (test, *arrays[2:])):
-            write_raw(split.images_path, np.divide(images, 255, dtype=np.float32))
+            write_raw(split.images_path, np.divide(images, 1 if dataset.is_text else 255, dtype=np.float32))
             write_raw(split.labels_path, labels.astype("<i4"))
 
     def lacking(_: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """The reference's answers to a problem, worked out once and kept in the user cache."""
 
+import functools
 import math
 import shutil
 from dataclasses import dataclass
@@ -13,14 +14,19 @@ from samestep.files import digest, tree_digest
 from samestep.plan.cells import Problem
 from samestep.prepare import cache
 from samestep.prepare.data import Split, ensure_data, split_in, write_raw
-from samestep.reference import inputs, parity, training
+from samestep.reference import inputs, model, parity, training
 from samestep.reference.model import Array, Weights
 from samestep.reference.parity import Calibration, Trial
 from samestep.reference.training import Band, Ending
 
 
+@functools.cache
+def _code() -> list[str]:
+    return [tree_digest(paths.PACKAGE / name) for name in ("reference", "network")]
+
+
 def _entry(kind: str, problem: Problem) -> Path:
-    return cache.entry("reference", f"{kind}-{digest(problem.key, tree_digest(paths.PACKAGE / 'reference'))}")
+    return cache.entry("reference", f"{kind}-{digest(problem.key, _code())}")
 
 
 def _diverged(sign: str) -> CellError:
@@ -72,8 +78,8 @@ class Expected:
         problem, network = self.problem, self.problem.network
         if network.task == "train":
             return inputs.initial_weights(network, problem.seed)
-        usual = {"batch": min(128, self.train.count), "shuffle": True, "precision": "fp32"}
-        trainable = network.model_copy(update={"task": "train"})
+        usual = {"batch": min(network.training_batch or 128, self.train.count), "shuffle": True, "precision": "fp32"}
+        trainable = network.model_copy(update={"task": "train", "training_batch": None})
         return _trained(problem.model_copy(update={"network": trainable, **usual}), self.train)
 
     def _ending(self, weights: Weights) -> Ending:
@@ -90,7 +96,7 @@ class Expected:
                 trials, calibration = parity.training_trials(self.problem, self.train.images, self.train.labels)
             np.save(folder / "batches.npy", [trial.batches for trial in trials])
             for number, trial in enumerate(trials):
-                np.savez(folder / f"{number}.npz", *_finite(trial.change))
+                np.savez(folder / f"{number}.npz", *_finite(trial.change), *trial.counted or ())
             (folder / "calibration.json").write_text(calibration.model_dump_json())
 
         # Training trials do not depend on the full training's length or order.
@@ -113,7 +119,7 @@ class Expected:
         if network.task == "infer":
             return Trial(["logits"], batches[number], [np.zeros_like(change[0])], change)
         start = inputs.initial_weights(network, self.problem.seed, number)
-        return Trial(list(network.parameters), batches[number], start, change)
+        return parity.training_trial(network, batches[number], start, change[: len(start)], change[len(start) :])
 
     def handed_over(self, scratch: Path) -> Split:
         """The runner's data. If batches are contiguous, the trials' samples follow the data set in their order."""
@@ -131,18 +137,15 @@ class Expected:
         if network.task == "infer" or not problem.epochs:
             return None
 
-        @np.errstate(all="ignore")
+        def end_of(run: int) -> Ending:
+            train = self.train
+            weights = training.train(problem, train.images, train.labels, run) if run else _trained(problem, train)
+            return _sound(problem, self._ending(_finite(weights)))
+
         def fill(folder: Path) -> None:
-            endings = []
-            for run in range(training.RUNS):
-                images, labels = self.train.images, self.train.labels
-                weights = (
-                    _finite(training.train(problem, images, labels, run)) if run else _trained(problem, self.train)
-                )
-                endings.append(_sound(problem, self._ending(weights)))
-            (folder / "band.json").write_text(
-                Band(endings=tuple(endings), test_count=self.test.count).model_dump_json()
-            )
+            endings = tuple(model.in_parallel(end_of, range(training.RUNS)))
+            band = Band(endings=endings, test_count=self.test.count, least_width=training.least_width(network))
+            (folder / "band.json").write_text(band.model_dump_json())
 
         band = Band.model_validate_json((cache.ensure(_entry("band", problem), fill) / "band.json").read_bytes())
         for ending in band.endings:  # an earlier release may have stored it

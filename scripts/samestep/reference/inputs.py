@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from samestep.network.networks import Network
 from samestep.plan.cells import Problem
-from samestep.plan.networks import Network
 from samestep.reference.model import Array, Weights
 
 
@@ -19,9 +19,9 @@ def initial_weights(network: Network, seed: int, trial: int | None = None) -> We
     """He-uniform weights. Biases are not zero, since correct frameworks disagree on ReLU's slope at zero."""
     random = generator(seed, 0) if trial is None else generator(seed, 1, trial)
     weights = []
-    for shape in network.parameters.values():
+    for _, shape, centre, _ in network.tensors.values():
         bound = math.sqrt(6 / math.prod(shape[1:])) if len(shape) > 1 else 0.05
-        weights.append(random.uniform(-bound, bound, shape).astype(np.float32))
+        weights.append((centre + random.uniform(-bound, bound, shape)).astype(np.float32))
     return weights
 
 
@@ -30,6 +30,13 @@ def batches(problem: Problem, count: int, epochs: int) -> Array:
     random, whole = generator(problem.seed, 2), count - count % problem.batch
     orders = [(random.permutation(count) if problem.shuffle else np.arange(count))[:whole] for _ in range(epochs)]
     return np.array(orders, "<i4").reshape(-1, problem.batch)
+
+
+def training_batches(problem: Problem, count: int) -> Array:
+    """The batches of the full training: so many epochs, or the network's own number of steps."""
+    if not (problem.epochs and (steps := problem.network.steps)):
+        return batches(problem, count, problem.epochs)
+    return batches(problem, count, -(-steps // (count // problem.batch)))[:steps]
 
 
 def pack(weights: Iterable[Array]) -> Array:

@@ -1,65 +1,31 @@
-"""The parity check: what three short trials must give, and how a runner's answer is scored. See docs/parity.md."""
+"""The parity check's three short trials, and what they must give. See docs/parity.md."""
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from samestep.network import optimizers
+from samestep.network.networks import Network
 from samestep.plan.cells import Problem
-from samestep.plan.networks import Network
 from samestep.reference import inputs, model
 from samestep.reference.model import Array, Trainer, Weights
 from samestep.reference.rounding import ARITHMETIC
+from samestep.reference.scores import Score as Score
+from samestep.reference.scores import Trial as Trial
+from samestep.reference.scores import median_score as median_score
+from samestep.reference.updates import Update, update_of
 from samestep.schema import Frozen
 
 TRIALS = 3
 STEPS = 3  # one step cannot see momentum; by twenty, correct CNNs have drifted apart
 LIMIT = 16.0
 MARGIN = 1e-6
-_STORAGE = 2.0**-24
-_STILL = 2.0**-18  # a tensor that moves less than this share of its norm has no update to compare with
 _EMULATED_SCORE = 4  # what the reference scores in the runner's own precision, where storage does not set the unit
-
-
-class Score(Frozen):
-    value: float
-    tensors: dict[str, tuple[float, float]]  # each tensor's relative error and score
-
-    @property
-    def worst(self) -> str:
-        return max(self.tensors, key=lambda name: self.tensors[name][1])
-
-
-def _norm(x: Array) -> float:
-    return float(np.linalg.norm(np.asarray(x, np.float64)))
-
-
-@dataclass(frozen=True)
-class Trial:
-    """Answers are compared as changes from `start`: the update when training, and the logits from zero."""
-
-    names: Sequence[str]
-    batches: Array
-    start: Weights
-    change: Weights
-
-    def score(self, answer: Sequence[Array], least_unit: float = 0) -> Score:
-        sizes = [_norm(start + change) for start, change in zip(self.start, self.change, strict=True)]
-        moves = [_norm(change) for change in self.change]
-        moving = [move > _STILL * size for move, size in zip(moves, sizes, strict=True)]
-        storage = max((_STORAGE * s / m for s, m, ok in zip(sizes, moves, moving, strict=True) if ok), default=_STORAGE)
-        tensors = {}
-        for at, name in enumerate(self.names):
-            miss = _norm(np.subtract(answer[at], self.start[at], dtype=np.float64) - self.change[at])
-            error = miss / (moves[at] if moving[at] else sizes[at]) if np.isfinite(miss) else np.inf
-            tensors[name] = (error, error / (max(storage, least_unit) if moving[at] else _STORAGE))
-        return Score(value=max(score for _, score in tensors.values()), tensors=tensors)
-
-
-def median_score(scores: Sequence[Score]) -> Score:
-    return sorted(scores, key=lambda score: score.value)[len(scores) // 2]
+_CANDIDATES = 8  # batches, where samples cannot be screened one by one
+_SGD_RATE = 0.05
 
 
 class Calibration(Frozen):
@@ -68,14 +34,64 @@ class Calibration(Frozen):
     planted_score: float
 
 
+def under_sgd(problem: Problem) -> Problem | None:
+    """The second problem with which to check a training by AdamW, which cannot see a gradient's scale."""
+    if problem.network.runners_optimizer == optimizers.Sgd():
+        return None
+    network = problem.network.model_copy(update={"optimizer": optimizers.Sgd(), "learning_rate": _SGD_RATE})
+    return problem.model_copy(update={"network": network, "epochs": 0})
+
+
 def _screened_batch(network: Network, weights: Weights, images: Array, batch: int, random: Any) -> Array:
     """Samples clear of every switch; in a network so large that few are, the clearest that were drawn."""
+    if "batchnorm" in network.kinds:  # each sample then depends on the others
+        best, widest = np.empty(0, int), -1.0
+        for candidate in random.randint(len(images), size=(_CANDIDATES, batch)):
+            if widest <= MARGIN and (margin := model.margins(network, weights, images[candidate]).min()) > widest:
+                best, widest = candidate, margin
+        return best
     drawn, clearance = np.empty(0, int), np.empty(0)
     while (clearance > MARGIN).sum() < batch and len(drawn) < 20 * max(batch, 16):
         more = random.randint(len(images), size=max(batch, 16))
         drawn = np.concatenate([drawn, more])
         clearance = np.concatenate([clearance, model.margins(network, weights, images[more])])
     return drawn[np.argsort(-np.minimum(clearance, MARGIN), kind="stable")[:batch]]
+
+
+def _well_defined(trainer: Trainer) -> Weights:
+    """Which elements Adam has moved by their gradient. Where that is near zero, it blows rounding up into a step."""
+    usual = [float(np.sqrt(state.second.mean())) for state in trainer.states]
+    masks = []
+    for tensor, state, own in zip(trainer.network.tensors.values(), trainer.states, usual, strict=True):
+        mask = np.sqrt(state.second) > max(0.01 * own, 1e-5 * max(usual))
+        # A running mean follows any bias before it. The check under SGD counts it.
+        masks.append(mask if tensor.trained else np.full(tensor.shape, tensor.name != "running_mean"))
+    return masks
+
+
+def _training_trial(problem: Problem, images: Array, labels: Array, number: int) -> Trial:
+    network, start = problem.network, inputs.initial_weights(problem.network, problem.seed, number)
+    exact, random, batches, masks = Trainer(network, start), inputs.generator(problem.seed, 3, number), [], []
+    for _ in range(STEPS):
+        batches.append(_screened_batch(network, exact.weights, images, problem.batch, random))
+        exact.step(images[batches[-1]], labels[batches[-1]])
+        masks += [_well_defined(exact)] if isinstance(network.optimizer, optimizers.AdamW) else []
+    change = [(end - begin).astype(np.float32) for end, begin in zip(exact.weights, start, strict=True)]
+    counted = [np.all(steps, axis=0) for steps in zip(*masks, strict=True)]
+    return training_trial(network, np.array(batches, "<i4"), start, change, counted)
+
+
+def training_trial(network: Network, batches: Array, start: Weights, change: Weights, counted: Weights) -> Trial:
+    cancelling = bool(network.kinds & {"batchnorm", "layernorm", "attention"})
+    return Trial(list(network.parameters), batches, start, change, counted or None, cancelling)
+
+
+def _planted(problem: Problem) -> tuple[str, Update]:
+    """The small fault by which the check's strength is judged."""
+    update = update_of(problem.network)
+    if problem.precision == "fp32" and problem.network.protocol == 1:
+        return "weight decay of 1e-4", replace(update, decay=1e-4)
+    return "a learning rate off by 5%", replace(update, rate=1.05 * update.rate)
 
 
 def _calibration(
@@ -88,23 +104,13 @@ def _calibration(
 
 
 def training_trials(problem: Problem, images: Array, labels: Array) -> tuple[list[Trial], Calibration]:
-    network, arithmetic = problem.network, ARITHMETIC[problem.precision]
-    planted, fault = ("weight decay of 1e-4", {"decay": 1e-4})
-    if problem.precision != "fp32":
-        planted, fault = ("a learning rate off by 5%", {"rate_factor": 1.05})
+    network, (planted, fault) = problem.network, _planted(problem)
     trials, emulated, faulty = [], [], []
     for number in range(TRIALS):
-        start = inputs.initial_weights(network, problem.seed, number)
-        exact, random, batches = Trainer(network, start), inputs.generator(problem.seed, 3, number), []
-        for _ in range(STEPS):
-            batches.append(_screened_batch(network, exact.weights, images, problem.batch, random))
-            exact.step(images[batches[-1]], labels[batches[-1]])
-        change = [(end - begin).astype(np.float32) for end, begin in zip(exact.weights, start, strict=True)]
-        trial = Trial(list(network.parameters), np.array(batches, "<i4"), start, change)
-        del exact
-        trials.append(trial)
-        emulated.append(trial.score(Trainer(network, start, arithmetic).run(images, labels, trial.batches)))
-        faulty.append(Trainer(network, start, ARITHMETIC["fp32"], **fault).run(images, labels, trial.batches))
+        trials.append(trial := _training_trial(problem, images, labels, number))
+        rounded = Trainer(network, trial.start, ARITHMETIC[problem.precision])
+        emulated.append(trial.score(rounded.run(images, labels, trial.batches)))
+        faulty.append(Trainer(network, trial.start, ARITHMETIC["fp32"], fault).run(images, labels, trial.batches))
     return trials, _calibration(trials, emulated, planted, faulty)
 
 

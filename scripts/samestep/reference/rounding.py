@@ -3,7 +3,7 @@
 import numpy as np
 
 from samestep.plan.terms import Precision
-from samestep.reference.model import Arithmetic, Array
+from samestep.reference.arithmetic import Arithmetic, Array
 
 
 def _keep_bits(x: Array, fraction_bits: int) -> Array:

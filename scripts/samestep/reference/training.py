@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from scipy.special import log_softmax
 
+from samestep.network.networks import Network
 from samestep.plan.cells import Problem
-from samestep.plan.networks import Network
 from samestep.reference import inputs, model
 from samestep.reference.model import Array, Trainer, Weights
 from samestep.reference.rounding import ARITHMETIC, EPSILON
@@ -20,6 +21,7 @@ RUNS = 3
 class Ending(Frozen):
     accuracy: float
     travel: float  # the distance from the initial weights, which sees skipped steps long before accuracy does
+    loss: float | None = None
 
 
 class Band(Frozen):
@@ -27,6 +29,7 @@ class Band(Frozen):
 
     endings: tuple[Ending, ...]
     test_count: int
+    least_width: float = 0.003  # of accuracy
 
     @property
     def accuracy(self) -> float:
@@ -44,7 +47,7 @@ class Band(Frozen):
     def judge(self, ending: Ending) -> tuple[Literal["within", "drifted", "wrong"], str]:
         accuracies, travels = [x.accuracy for x in self.endings], [x.travel for x in self.endings]
         # Three runs can agree by chance, so each width has a floor; accuracy's is at least three test images.
-        accuracy_width = max(2 * (max(accuracies) - min(accuracies)), 0.003, 3 / self.test_count)
+        accuracy_width = max(2 * (max(accuracies) - min(accuracies)), self.least_width, 3 / self.test_count)
         travel_width = max(2 * (max(travels) - min(travels)), 0.015 * self.travel)
         off = max(
             abs(ending.accuracy - self.accuracy) / accuracy_width, abs(ending.travel - self.travel) / travel_width
@@ -57,13 +60,26 @@ class Band(Frozen):
         )
 
 
+def least_width(network: Network) -> float:
+    """How far accuracy may always differ. Running statistics lag the weights, and make it far less steady."""
+    return 0.03 if "batchnorm" in network.kinds else 0.003
+
+
 def accuracy(logits: Array, labels: Array) -> float:
-    return float((logits.argmax(axis=1) == labels).mean())
+    return float((logits.argmax(axis=-1) == labels).mean())
+
+
+def loss(logits: Array, labels: Array) -> float | None:
+    """The mean cross-entropy, if it is finite."""
+    mean = -float(np.take_along_axis(log_softmax(logits, axis=-1), labels[..., None], -1).mean(dtype=np.float64))
+    return mean if math.isfinite(mean) else None
 
 
 def ending(network: Network, start: Sequence[Array], weights: Sequence[Array], images: Array, labels: Array) -> Ending:
-    travel = math.hypot(*(float(np.linalg.norm(end - begin)) for end, begin in zip(weights, start, strict=True)))
-    return Ending(accuracy=accuracy(model.logits(network, weights, images, ARITHMETIC["fp32"]), labels), travel=travel)
+    tensors = zip(network.tensors.values(), weights, start, strict=True)
+    travel = math.hypot(*(float(np.linalg.norm(end - begin)) for tensor, end, begin in tensors if tensor.trained))
+    logits = model.logits(network, weights, images, ARITHMETIC["fp32"])
+    return Ending(accuracy=accuracy(logits, labels), travel=travel, loss=loss(logits, labels))
 
 
 def train(problem: Problem, images: Array, labels: Array, run: int) -> Weights:
@@ -72,4 +88,4 @@ def train(problem: Problem, images: Array, labels: Array, run: int) -> Weights:
     start = inputs.initial_weights(problem.network, problem.seed)
     perturbed = [weight * (1 + noise * random.standard_normal(weight.shape)) for weight in start]
     trainer = Trainer(problem.network, perturbed, ARITHMETIC["fp32"])
-    return trainer.run(images, labels, inputs.batches(problem, len(images), problem.epochs))
+    return trainer.run(images, labels, inputs.training_batches(problem, len(images)))

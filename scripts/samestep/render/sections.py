@@ -13,9 +13,9 @@ from samestep.analyse.studies import Line, analyse_study, settings_of, side_by_s
 from samestep.analyse.timeline import timelines
 from samestep.analyse.warnings import machine_warnings
 from samestep.files import digest
+from samestep.network.built_in import BUILT_IN
 from samestep.plan.host import slug
 from samestep.plan.manifests import Runner
-from samestep.plan.networks import BUILT_IN
 from samestep.plan.studies import Analysis
 from samestep.render import figures
 from samestep.render.text import number, title, with_spread

@@ -51,6 +51,9 @@ def columns(row: Row) -> dict[str, object]:
         "date": row.day if entry.rounds or entry.status in TROUBLE else None,
         "notes": "; ".join(row.notes),
         **_spread("speed", row.speed),
+        "test_loss": training.loss if training else None,
+        "tokens_per_s": row.as_clocked.value * entry.context if row.as_clocked and entry.context else None,
+        "added_rss_mb": row.typical("added_rss_mb"),
     }
 
 

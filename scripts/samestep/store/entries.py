@@ -61,6 +61,8 @@ class Entry(Stored):
     # Format 1 has none of the following.
     at: str = ""  # the version that follows the @ in the row's name
     version_of: Revision | None = None
+    context: int = 0  # tokens in a sample of text
+    steps: int | None = None  # of the full training, where the network has its own number
     recorded: AwareDatetime | None = None  # when a run last made this its cell's result
     superseded: tuple[Round, ...] = ()  # rounds of this key that others replaced, or that replaced none
 
@@ -130,6 +132,8 @@ def make_entry(cell: Cell, host: str, study: str, hardware: Hardware | None, fou
         ),
         task=network.task,
         flop=network.flop,
+        context=network.context,
+        steps=network.steps,
         epochs=problem.epochs,
         seed=problem.seed,
         study=study,

@@ -27,6 +27,7 @@ class Parity(Stored):
 
 class Training(Stored):
     accuracy: float
+    loss: float | None = None
     seconds: float | None = None
     curve: tuple[tuple[int, float, float], ...] = ()  # steps, seconds and test accuracy
     target: float | None = None
@@ -66,6 +67,7 @@ class Round(Stored):
     variables: dict[str, str] = Field(default_factory=dict)
     packages: tuple[str, ...] = ()  # of an environment that is not locked; in the first round only
     parity: Parity | None = None
+    under_sgd: Parity | None = None  # the second check of a training by AdamW, in the first round
     startup_s: float | None = None
     first_step_s: float | None = None
     check_s: float | None = None  # the parity check's steps, which hold all compilation
@@ -78,6 +80,7 @@ class Round(Stored):
     pacer_slices: tuple[Slice, ...] = ()  # one before each slice, and one after the last
     peak_gflops: float | None = None
     peak_rss_mb: float | None = None
+    added_rss_mb: float | None = None  # beyond what the process held after setup
     device_mb: float | None = None
     disturbance: Disturbance = Disturbance()
     shapes: Shapes | None = None

@@ -14,7 +14,7 @@ from samestep.analyse.verdict import Comparison as Comparison
 from samestep.analyse.verdict import SideResult, decide
 from samestep.errors import CellError, UserError
 from samestep.files import digest, write_atomically
-from samestep.measure.checks import check_parity
+from samestep.measure.checks import check_parity, check_under_sgd
 from samestep.measure.duel import Heat, Showing, Side, duel
 from samestep.measure.machine import hold_machine
 from samestep.measure.session import open_session
@@ -22,7 +22,7 @@ from samestep.measure.verification import time_and_verify
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.prepare.builds import install
-from samestep.prepare.expected import expect
+from samestep.prepare.expected import Expected, expect
 from samestep.store.privacy import scrub
 
 
@@ -37,6 +37,11 @@ def _side(text: str, letter: str, settings: Settings) -> Side:
     return Side(text, cell, log)
 
 
+def _check_gradients(side: Side, expected: Expected, timeout: float) -> None:
+    if (checked := check_under_sgd(side.cell, expected, side.log, timeout)) and checked.fault:
+        raise CellError("wrong", f"{side.name}: {checked.fault} (log: {side.log})")
+
+
 def check_side(text: str, settings: Settings) -> None:
     """Builds a side, and checks it in short requests and a timed one. Raises what its row would show, unless `ok`."""
     _, cell, log = _side(text, "b", settings)
@@ -47,6 +52,8 @@ def check_side(text: str, settings: Settings) -> None:
         if (checked := check_parity(session, expected)).fault:
             raise CellError("wrong", checked.fault)
         time_and_verify(session, expected, checked.parity.limit, turns=1)
+    with hold_machine(alone=False):
+        _check_gradients(Side(text, cell, log), expected, settings.timeout)
 
 
 def keep(results: Sequence[Comparison]) -> Path:
@@ -88,6 +95,7 @@ def run_comparison(
                 install(side.cell.program, side.log)
             except CellError as error:
                 raise UserError(f"{side.name}: {error.reason} (log: {side.log})") from None
+            _check_gradients(side, expected, settings.timeout)
     shown: list[Heat] = []
     with hold_machine(alone=True), contextlib.closing(duel(sides, expected, settings.timeout)) as heats:
         start = time.monotonic()

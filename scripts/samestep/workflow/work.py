@@ -16,6 +16,7 @@ from samestep.plan import devices
 from samestep.plan.cells import Cell, Outcome
 from samestep.prepare.builds import install
 from samestep.prepare.expected import Expected, expect
+from samestep.reference.parity import under_sgd
 from samestep.store.attempts import Attempt, Attempts, place_of
 from samestep.store.entries import make_entry
 from samestep.store.history import record_at_once
@@ -48,6 +49,8 @@ def _worked_out(cell: Cell, log: Path) -> Expected:
     expected = expect(cell.problem, log)
     expected.calibration()
     expected.band()
+    if second := under_sgd(cell.problem):
+        expect(second, log).calibration()
     return expected
 
 

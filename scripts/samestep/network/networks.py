@@ -1,0 +1,144 @@
+"""A network as people write it, and the same fitted to its data."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PositiveInt, field_validator
+
+from samestep import limits
+from samestep.errors import UserError
+from samestep.files import digest
+from samestep.network import grammar
+from samestep.network.grammar import Layers, LayerSpec
+from samestep.network.layers import Conv, Dense, Layer, Shape, Tensor, walk
+from samestep.network.optimizers import Optimizer, Sgd
+from samestep.plan.terms import FIRST_LAYER_TYPES, Task
+from samestep.schema import AnyCase, Frozen, Size, Written
+
+
+def _uses_hidden(specs: Iterable[LayerSpec]) -> bool:
+    return any("hidden" in vars(spec).values() or _uses_hidden(spec.inner) for spec in specs)
+
+
+class NetworkSpec(Written):
+    layers: Layers = Field(min_length=1)
+    learning_rate: float = Field(gt=0, allow_inf_nan=False)
+    task: AnyCase[Task] = "train"
+    optimizer: Optimizer = Sgd()
+    context: Size | None = None  # makes it a model of the text
+    batch: Size | None = None
+    steps: Annotated[PositiveInt, AfterValidator(limits.STEPS.check)] | None = None
+
+    @field_validator("layers")
+    @classmethod
+    def _not_too_many(cls, layers: Layers) -> Layers:
+        limits.LAYERS.check(grammar.count(layers))
+        return layers
+
+    @property
+    def uses_hidden(self) -> bool:
+        return _uses_hidden(self.layers)
+
+
+class Network(Frozen):
+    name: str
+    hidden: int | None
+    task: Task
+    learning_rate: float
+    layers: tuple[Layer, ...]
+    optimizer: Optimizer = Sgd()
+    context: int = 0
+    steps: int | None = None  # of the full training, in place of the setting `epochs`
+    training_batch: int | None = None  # for `infer`: the batch with which the reference trains its weights
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}({self.hidden})" if self.hidden else self.name
+
+    @property
+    def kinds(self) -> set[str]:
+        """The types of its layers."""
+        return {layer.type for layer in walk(self.layers)}
+
+    @property
+    def lacks_a_bias(self) -> bool:
+        return not all(getattr(layer, "bias", True) for layer in walk(self.layers))
+
+    @property
+    def runners_optimizer(self) -> Optimizer:
+        """The optimiser that a runner must have. One that only infers needs none, and is told of the plain one."""
+        return self.optimizer if self.task == "train" else Sgd()
+
+    @property
+    def protocol(self) -> int:
+        """The lowest version of the protocol that can say it."""
+        plain = self.kinds <= set(FIRST_LAYER_TYPES) and not self.lacks_a_bias
+        return 1 if plain and self.runners_optimizer == Sgd() else 2
+
+    def plain_layers(self) -> list[dict[str, Any]]:
+        """The layers as protocol 1 gives them."""
+        return [{"kernel": 0, "stride": 0, "padding": 0} | x.model_dump(exclude={"bias"}) for x in self.layers]
+
+    @property
+    def key(self) -> str:
+        """A digest of what it computes. Networks that the first release could say have the key that it gave them."""
+        said = self.model_dump(exclude={"name", "hidden", "layers"}, exclude_defaults=True)
+        layers = self.plain_layers() if self.protocol == 1 else [x.model_dump() for x in self.layers]
+        return digest(said | {"layers": layers})
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        """Each tensor by its full name, such as `conv2.bias`, in the order of a weights file."""
+        seen, tensors = Counter[str](), dict[str, Tensor]()
+        for layer in walk(self.layers):
+            seen[layer.type] += 1
+            tensors |= {f"{layer.type}{seen[layer.type]}.{tensor.name}": tensor for tensor in layer.tensors}
+        return tensors
+
+    @property
+    def parameters(self) -> dict[str, Shape]:
+        return {name: tensor.shape for name, tensor in self.tensors.items()}
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(shape) for shape in self.parameters.values())
+
+    @property
+    def scratch(self) -> int:
+        """How many values the reference keeps for one sample."""
+        return sum(layer.scratch for layer in walk(self.layers))
+
+    @property
+    def forward_flop(self) -> int:
+        return sum(layer.flop for layer in walk(self.layers))
+
+    @property
+    def flop(self) -> int:
+        """Per sample, by the dense count. Training adds two gradients a product, but none for the images."""
+        first = next(layer for layer in walk(self.layers) if layer.tensors)
+        saved = first.flop if isinstance(first, Dense | Conv) else 0
+        return self.forward_flop if self.task == "infer" else 3 * self.forward_flop - saved
+
+
+def resolve(name: str, spec: NetworkSpec, shape: Shape, classes: int, hidden: int) -> Network:
+    """Fits a network to data of this shape, or says at which layer that fails."""
+    try:
+        layers = grammar.fit(spec.layers, shape, grammar.Sizes(hidden, classes, bool(spec.context)))
+    except grammar.Misfit as error:
+        raise UserError(f"network {name}: {error}") from None
+    output, wanted = layers[-1].output if layers else shape, (*shape, classes) if spec.context else (classes,)
+    if output != wanted or not isinstance(layers[-1], Dense):
+        raise UserError(
+            f"network {name}: layer {len(spec.layers)} ({spec.layers[-1].type}) gives shape {output}, but the last "
+            f"layer must be dense with shape {wanted}, one logit for each class of the data"
+        )
+    return Network(
+        name=name,
+        hidden=hidden if spec.uses_hidden else None,
+        layers=tuple(layers),
+        context=spec.context or 0,
+        training_batch=spec.batch if spec.task == "infer" else None,
+        **spec.model_dump(include={"task", "learning_rate", "optimizer", "steps"}),
+    )

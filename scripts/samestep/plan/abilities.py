@@ -1,0 +1,44 @@
+"""Whether a runner's manifest allows a cell, and the reason that its row gives if not."""
+
+from samestep.errors import CellError
+from samestep.network.networks import Network
+from samestep.plan.cells import Problem
+from samestep.plan.manifests import Runner, Setup
+from samestep.plan.terms import FIRST_LAYER_TYPES, Device, Extra
+
+
+def _left_out(setup: Setup, network: Network, device: Device) -> str | None:
+    """Why the runner cannot be sent this network: first what its framework lacks, and then what is only not written."""
+    has: set[str] = {"flatten", *setup.layers, *setup.optimizers}
+    has &= has if setup.protocol > 1 else {*FIRST_LAYER_TYPES, "sgd"}
+    needs = network.kinds | ({network.optimizer.name} if network.task == "train" else set())
+    missing = sorted(needs - has)
+    if lacked := [why for name, why in setup.lacks.items() if name in missing]:
+        return "; ".join(dict.fromkeys(lacked))
+    if missing and set(missing) <= set(FIRST_LAYER_TYPES):
+        return f"it has no {' or '.join(missing)} layer on {device}"
+    if missing:
+        return f"not written yet: this runner has no {', '.join(missing)} on {device}"
+    if network.protocol > setup.protocol:
+        return "not written yet: this runner speaks protocol 1, which has no layers without a bias"
+    return None
+
+
+def supported(runner: Runner, device: Device, problem: Problem, extra: Extra | None) -> Setup:
+    """Gives the runner's setup for the device, or raises `unsupported`."""
+    setup, network = runner.setups.get(device), problem.network
+    if setup is None:
+        reason = runner.about.candidate or f"it runs on {', '.join(runner.setups)}, and not on {device}"
+    elif setup.unsupported:
+        reason = setup.unsupported
+    elif network.task not in setup.tasks:
+        reason = f"it does not {network.task}"
+    elif why := _left_out(setup, network, device):
+        reason = why
+    elif problem.precision not in setup.precisions:
+        reason = f"it has {', '.join(setup.precisions)} on {device}, and not {problem.precision}"
+    elif extra and extra not in setup.abilities:
+        reason = f"its manifest lacks the ability {extra}"
+    else:
+        return setup
+    raise CellError("unsupported", reason)

@@ -1,0 +1,126 @@
+"""The messages between the harness and a runner. docs/protocol.md says what each means."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, StrictStr
+
+from samestep.network.layers import Layer, Residual, Shape
+from samestep.network.optimizers import Optimizer
+from samestep.plan.terms import Device, Precision, Task
+from samestep.schema import Frozen
+
+
+class Setup(Frozen):
+    verb: Literal["setup"] = "setup"
+    protocol: int
+    runner: str
+    options: dict[str, str]
+    device: Device
+    precision: Precision
+    threads: int
+    task: Task
+    batch: int
+    batch_varies: bool
+    shuffle: bool
+    learning_rate: float
+    momentum: float
+    images: str
+    labels: str
+    count: int
+    shape: Shape
+    classes: int
+    layers: list[dict[str, Any]]
+    parameters: list[Shape]
+
+
+class Setup2(Setup):
+    optimizer: Optimizer
+    context: int
+
+
+class Slot(Frozen):
+    """One tensor of a layer, in protocol 2."""
+
+    name: str
+    shape: Shape
+    index: int
+    trained: bool
+    decays: bool
+
+
+def layer_tree(layers: Iterable[Layer], indices: Iterator[int] | None = None) -> list[dict[str, Any]]:
+    """The layers as protocol 2 gives them: each with its fields, and with its tensors numbered in order."""
+    indices, tree = indices or itertools.count(), []
+    for layer in layers:
+        slots = [
+            Slot(name=x.name, shape=x.shape, index=next(indices), trained=x.trained, decays=x.decays).model_dump()
+            for x in layer.tensors
+        ]
+        tree.append(layer.model_dump() | {"tensors": slots})
+        if isinstance(layer, Residual):
+            tree[-1] |= {"body": layer_tree(layer.body, indices), "shortcut": layer_tree(layer.shortcut, indices)}
+    return tree
+
+
+class Weights(Frozen):
+    verb: Literal["load", "save"]
+    path: str
+
+
+class Batches(Frozen):
+    verb: Literal["train", "profile"]
+    path: str
+    steps: int
+    batch: int
+
+
+class Infer(Frozen):
+    verb: Literal["infer"] = "infer"
+    path: str
+    steps: int
+    batch: int
+    out: str | None
+
+
+class Memory(Frozen):
+    verb: Literal["memory"] = "memory"
+
+
+class Peak(Frozen):
+    verb: Literal["peak"] = "peak"
+    steps: int
+
+
+Request = Setup | Weights | Batches | Infer | Memory | Peak
+
+
+def _number_or_none(value: object) -> object:
+    return value if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def _few_strings(details: object) -> dict[str, str]:
+    pairs = list(details.items())[:20] if isinstance(details, dict) else []
+    return {str(key)[:80]: str(value)[:200] for key, value in pairs}
+
+
+class Hello(BaseModel):
+    """The reply to `setup`. Like the other replies, it may hold keys that the harness does not know."""
+
+    version: StrictStr
+    device: StrictStr
+    device_name: Annotated[str, BeforeValidator(lambda name: str(name or "")[:120])] = ""
+    details: Annotated[dict[str, str], BeforeValidator(_few_strings)] = Field(default_factory=dict)
+
+
+class Profiled(BaseModel):
+    operations: dict[str, Annotated[float, Field(strict=True, allow_inf_nan=False)]]
+
+
+class Figures(BaseModel):
+    """The reply to `memory` or `peak`."""
+
+    device_mb: Annotated[float | None, BeforeValidator(_number_or_none)] = None
+    flop: Annotated[float | None, BeforeValidator(_number_or_none)] = None

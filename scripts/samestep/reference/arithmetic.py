@@ -1,0 +1,26 @@
+"""The number formats in which the reference can work."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Weights = list[Array]
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """A number format to work in, with narrower ones to emulate around each product."""
+
+    dtype: type = np.float64
+    operands: Callable[[Array], Array] = np.asarray
+    results: Callable[[Array], Array] = np.asarray
+
+    def product(self, left: Array, right: Array) -> Array:
+        return self.results(self.operands(left) @ self.operands(right))
+
+
+EXACT = Arithmetic()
