@@ -5,17 +5,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
-from network import to_channels_first, to_channels_last
 from numpy.typing import ArrayLike
 
 from samestep_kit import Floats, Indices, Runner, Setup
+from samestep_layout import from_channels_last, to_channels_last
 
-Data = tuple[Array, Array]  # images and labels
+Data = tuple[Array, Array]  # images or windows of text, and labels
 
 
 class JaxRunner(Runner):
-    """A subclass keeps all that training changes in `state`, and defines `start`, `params`, `step` and `forward`."""
+    """A subclass keeps all that training changes in `state`, and defines `start`, `tensors`, `step` and `forward`."""
 
     version = jax.__version__
     state: Any
@@ -33,14 +34,24 @@ class JaxRunner(Runner):
                 jax.config.update("jax_default_matmul_precision", "highest")
         if self.device != "cpu":
             self.device_name = self.processor.device_kind
-        self.data = jax.block_until_ready((jnp.asarray(setup.images.transpose(0, 2, 3, 1)), jnp.asarray(setup.labels)))
+        samples = setup.images if setup.context else setup.images.transpose(0, 2, 3, 1)
+        self.data = jax.block_until_ready((jnp.asarray(samples), jnp.asarray(setup.labels)))
+        self.scales: dict[int, float] = {}  # for each tensor that is kept as a multiple of the protocol's, the factor
 
-    def start(self, params: list[Array]) -> Any:
-        """The state for these parameters, with no momentum."""
+    def start(self, tensors: list[Array]) -> Any:
+        """Makes the state from the network's tensors, with the optimiser's part at zero."""
         raise NotImplementedError
 
-    def params(self) -> Sequence[Array]:
+    def tensors(self) -> Sequence[Array]:
+        """Gives the tensors in the state, in the order in which `start` took them."""
         raise NotImplementedError
+
+    def laid_out(self, weights: list[Floats]) -> list[Floats]:
+        return to_channels_last(self.setup.layers, weights)
+
+    def restored(self, tensors: Sequence[Array]) -> Sequence[ArrayLike]:
+        """Undoes `laid_out`."""
+        return from_channels_last(self.setup.layers, tensors)
 
     def batch(self, data: Data, rows: Array) -> Data:
         """Part of the compiled step. The data set is an argument, or it would be compiled in as a constant."""
@@ -48,13 +59,14 @@ class JaxRunner(Runner):
             x, y = (array.at[rows].get(mode="promise_in_bounds") for array in data)
         else:
             x, y = (lax.dynamic_slice_in_dim(array, rows[0], len(rows)) for array in data)
-        return x.astype(self.dtype), y
+        return x if self.setup.context else x.astype(self.dtype), y
 
     def wait(self) -> None:
         jax.block_until_ready(self.state)
 
     def load(self, weights: list[Floats]) -> None:
-        self.state = self.start(to_channels_last(weights))
+        weights = [w * self.scales.get(index, 1) for index, w in enumerate(weights)]
+        self.state = self.start([jnp.asarray(w) for w in self.laid_out(weights)])
         self.wait()
 
     def train(self, batches: Indices) -> None:
@@ -66,7 +78,7 @@ class JaxRunner(Runner):
         return jax.device_get([self.forward(self.state, self.data, rows) for rows in batches])
 
     def save(self) -> Sequence[ArrayLike]:
-        return to_channels_first(self.params())
+        return [np.asarray(w) / self.scales.get(index, 1) for index, w in enumerate(self.restored(self.tensors()))]
 
     def device_memory(self) -> int | None:
         return (self.processor.memory_stats() or {}).get("peak_bytes_in_use")

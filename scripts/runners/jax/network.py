@@ -1,55 +1,123 @@
 """The network as pure functions, channels last. Flax's and Equinox's runners share what they have no layer for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
-from samestep_kit import Floats, Layer
+from samestep_kit import Layer
+from samestep_layout import flatten_transposes
+
+Tensors = dict[int, Array]  # by their places in a weights file
 
 
-def to_channels_last(weights: list[Floats]) -> list[Array]:
-    """Kernels become (in, out) and (row, column, in, out)."""
-    return [jnp.asarray(w.transpose(2, 3, 1, 0) if w.ndim == 4 else w.T) for w in weights]
+def windows(x: Array, size: int) -> list[Array]:
+    """Gives, for each place in a pooling window, the pixels that lie there.
 
-
-def to_channels_first(params: Sequence[Array]) -> list[Array]:
-    return [p.transpose(3, 2, 0, 1) if p.ndim == 4 else p.T for p in params]
+    Pooling these element-wise lets XLA fuse it with its neighbours: on a CPU, `lax.reduce_window` and `max` are slower.
+    """
+    batch, rows, columns, channels = x.shape
+    rows, columns = rows // size, columns // size
+    x = x[:, : rows * size, : columns * size].reshape(batch, rows, size, columns, size, channels)
+    return [x[:, :, i, :, j] for i in range(size) for j in range(size)]
 
 
 def max_pool(x: Array, size: int) -> Array:
-    """Element-wise, which XLA fuses with its neighbours: on a CPU, `lax.reduce_window` and `max` are slower."""
-    batch, rows, columns, channels = x.shape
-    rows, columns = rows // size, columns // size
-    windows = x[:, : rows * size, : columns * size].reshape(batch, rows, size, columns, size, channels)
-    return reduce(jnp.maximum, (windows[:, :, i, :, j] for i in range(size) for j in range(size)))
+    return reduce(jnp.maximum, windows(x, size))
 
 
-def weightless(layer: Layer, x: Array) -> Array:
+def gelu(x: Array) -> Array:
+    return jax.nn.gelu(x, approximate=False)
+
+
+def weightless(layer: Layer, x: Array, transposes: bool) -> Array:
+    """Applies a layer that has no tensors. With `transposes`, `flatten` puts channels first."""
     if layer.type == "maxpool":
         return max_pool(x, layer.kernel)
+    if layer.type == "avgpool":
+        return jnp.stack(windows(x, layer.kernel)).mean(0) if layer.kernel else x.mean((1, 2), keepdims=True)
     if layer.type == "flatten":
-        return jnp.moveaxis(x, -1, 1).reshape(len(x), -1)
-    return {"relu": jax.nn.relu, "tanh": jnp.tanh}[layer.type](x)
+        return (jnp.moveaxis(x, -1, 1) if transposes else x).reshape(len(x), -1)
+    return {"relu": jax.nn.relu, "tanh": jnp.tanh, "gelu": gelu}[layer.type](x)
 
 
-def predict(layers: list[Layer], params: Sequence[Array], x: Array) -> Array:
-    """Computes in the type of `x`."""
-    rest: Iterator[Array] = (p.astype(x.dtype) for p in params)
-    for layer in layers:
-        if layer.type == "dense":
-            x = x @ next(rest) + next(rest)
-        elif layer.type == "conv":
-            strides, padding = [layer.stride] * 2, [(layer.padding, layer.padding)] * 2
-            x = lax.conv_general_dilated(x, next(rest), strides, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
-            x += next(rest)
-        else:
-            x = weightless(layer, x)
-    return x
+def add_bias(x: Array, bias: Array | None) -> Array:
+    return x if bias is None else x + bias.astype(x.dtype)
+
+
+def dense(x: Array, weight: Array, bias: Array | None = None) -> Array:
+    """Multiplies all places of all sequences as one matrix, for whose gradient XLA makes faster code on a CPU."""
+    return add_bias(x.reshape(-1, len(weight)) @ weight.astype(x.dtype), bias).reshape(*x.shape[:-1], -1)
+
+
+def conv(layer: Layer, x: Array, weight: Array, bias: Array | None = None) -> Array:
+    strides, padding, axes = [layer.stride] * 2, [(layer.padding, layer.padding)] * 2, ("NHWC", "HWIO", "NHWC")
+    return add_bias(lax.conv_general_dilated(x, weight.astype(x.dtype), strides, padding, dimension_numbers=axes), bias)
+
+
+def attention(layer: Layer, x: Array, own: dict[str, Array]) -> Array:
+    def project(name: str, x: Array) -> Array:
+        return dense(x, own[f"{name}.weight"], own.get(f"{name}.bias"))
+
+    query, key, value = (project(name, x).reshape(*x.shape[:2], layer.heads, -1) for name in ("query", "key", "value"))
+    return project("output", jax.nn.dot_product_attention(query, key, value, is_causal=True).reshape(x.shape))
+
+
+def normalise(layer: Layer, x: Array, mean: Array, variance: Array, own: dict[str, Array]) -> Array:
+    scaled = (x - mean) * (lax.rsqrt(variance + layer.epsilon) * own["weight"])
+    return add_bias(scaled, own.get("bias")).astype(x.dtype)
+
+
+def moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """Gives the mean and the biased variance, in float32."""
+    x = x.astype(jnp.float32)
+    mean = x.mean(axes, keepdims=True)
+    return mean, jnp.square(x - mean).mean(axes, keepdims=True)
+
+
+def predict(
+    network: Sequence[Layer], tensors: Tensors, x: Array, dtype: DTypeLike, training: bool
+) -> tuple[Array, Tensors]:
+    """Gives the logits, computed in `dtype`, and in training the next running statistics."""
+    running: Tensors = {}
+
+    def batch_norm(layer: Layer, x: Array, own: dict[str, Array]) -> Array:
+        if not training:
+            return normalise(layer, x, own["running_mean"], own["running_var"], own)
+        mean, variance = moments(x, tuple(range(x.ndim - 1)))
+        count = x.size // x.shape[-1]
+        for slot, seen in zip(layer.tensors[2:], (mean, variance * count / (count - 1)), strict=True):
+            running[slot.index] = (1 - layer.momentum) * own[slot.name] + layer.momentum * seen.ravel()
+        return normalise(layer, x, mean, variance, own)
+
+    def apply(layers: Sequence[Layer], x: Array) -> Array:
+        for layer in layers:
+            own = {slot.name: tensors[slot.index] for slot in layer.tensors}
+            match layer.type:
+                case "dense":
+                    x = dense(x, **own)
+                case "conv":
+                    x = conv(layer, x, **own)
+                case "batchnorm":
+                    x = batch_norm(layer, x, own)
+                case "layernorm":
+                    x = normalise(layer, x, *moments(x, (-1,)), own)
+                case "embedding":
+                    x = (own["token"][x] + own["position"]).astype(dtype)
+                case "attention":
+                    x = attention(layer, x, own)
+                case "residual":
+                    x = apply(layer.body, x) + apply(layer.shortcut, x)
+                case _:
+                    x = weightless(layer, x, flatten_transposes(network))
+        return x
+
+    return apply(network, x), running
 
 
 def cross_entropy(logits: Array, labels: Array) -> Array:
     log_probabilities = jax.nn.log_softmax(logits.astype(jnp.float32))
-    return -(log_probabilities * jax.nn.one_hot(labels, logits.shape[1])).sum(1).mean()
+    return -(log_probabilities * jax.nn.one_hot(labels, logits.shape[-1])).sum(-1).mean()

@@ -1,39 +1,49 @@
 """Plain JAX: op by op, one compiled step per call, or a compiled loop of steps."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from base import Data, JaxRunner
 from jax import Array, lax
-from network import cross_entropy, predict
+from network import Tensors, cross_entropy, predict
+from optimizers import AdamW, Sgd
 
 from samestep_kit import Floats, Indices, Setup, serve
 
-State = tuple[list[Array], list[Array]]  # parameters and their momentum
+State = tuple[Tensors, Tensors, Any]  # parameters, running statistics, and the optimiser's state
 STEPS_PER_CALL = 64
 
 
 class Eager(JaxRunner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        self.optimizer = AdamW(setup) if setup.optimizer.name == "adamw" else Sgd(setup)
+
+        def loss(params: Tensors, running: Tensors, x: Array, y: Array) -> tuple[Array, Tensors]:
+            logits, running = predict(setup.layers, params | running, x, self.dtype, training=True)
+            return cross_entropy(logits, y), running
 
         def step(state: State, data: Data, rows: Array) -> State:
-            params, velocity = state
-            x, y = self.batch(data, rows)
-            grads = jax.grad(lambda params: cross_entropy(predict(setup.layers, params, x), y))(params)
-            velocity = jax.tree.map(lambda v, g: setup.momentum * v + g, velocity, grads)
-            return jax.tree.map(lambda p, v: p - setup.learning_rate * v, params, velocity), velocity
+            params, running, moments = state
+            grads, running = jax.grad(loss, has_aux=True)(params, running, *self.batch(data, rows))
+            params, moments = self.optimizer.update(params, grads, moments)
+            return params, running, moments
 
-        self.step = step
-        self.forward = lambda state, data, rows: predict(setup.layers, state[0], self.batch(data, rows)[0])
+        def forward(state: State, data: Data, rows: Array) -> Array:
+            return predict(setup.layers, state[0] | state[1], self.batch(data, rows)[0], self.dtype, training=False)[0]
 
-    def start(self, params: list[Array]) -> State:
-        return params, [jnp.zeros_like(p) for p in params if self.setup.task == "train"]
+        self.step, self.forward = step, forward
 
-    def params(self) -> list[Array]:
-        return self.state[0]
+    def start(self, tensors: list[Array]) -> State:
+        params = {slot.index: tensors[slot.index] for slot in self.setup.tensors if slot.trained}
+        running = {index: tensor for index, tensor in enumerate(tensors) if index not in params}
+        return params, running, self.optimizer.start(params) if self.setup.task == "train" else None
+
+    def tensors(self) -> list[Array]:
+        return [tensor for _, tensor in sorted((self.state[0] | self.state[1]).items())]
 
 
 class Compiled(Eager):
@@ -60,7 +70,7 @@ class Looped(Eager):
             return lax.fori_loop(0, count, lambda i, state: self.step(state, data, chunk[i]), state)
 
         def forwards(state: State, data: Data, chunk: Array, count: Array) -> Array:
-            logits = jnp.zeros((*chunk.shape, setup.classes), self.dtype)
+            logits = jnp.zeros((*chunk.shape, *setup.layers[-1].output), self.dtype)
             return lax.fori_loop(0, count, lambda i, out: out.at[i].set(self.forward(state, data, chunk[i])), logits)
 
         self.steps, self.forwards = jax.jit(steps, donate_argnums=0), jax.jit(forwards)

@@ -1,57 +1,66 @@
 """Equinox: under `filter_jit`, partitioned into arrays and the rest, or flattened to a list of arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import optax
 from base import Data, JaxRunner
+from equinox_layers import BATCH_AXIS, sequential
 from jax import Array
-from network import cross_entropy, max_pool
+from network import cross_entropy
+from wrappers import biased_variances, optimizer
 
-from samestep_kit import Floats, Layer, Setup, serve
+from samestep_kit import Floats, Setup, serve
 
-
-def module(layer: Layer, key: Array) -> eqx.Module:
-    """Equinox's layers take one sample, channels first."""
-    if layer.type == "dense":
-        return eqx.nn.Linear(layer.input[0], layer.output[0], key=key)
-    if layer.type == "conv":
-        return eqx.nn.Conv2d(layer.input[0], layer.output[0], layer.kernel, layer.stride, layer.padding, key=key)
-    if layer.type == "maxpool":
-        return eqx.nn.Lambda(lambda x: max_pool(x.transpose(1, 2, 0)[None], layer.kernel)[0].transpose(2, 0, 1))
-    return eqx.nn.Lambda({"relu": jax.nn.relu, "tanh": jnp.tanh, "flatten": jnp.ravel}[layer.type])
+# Equinox divides running statistics by 1 - momentum**steps, as if they began at zero. After so many, that is 1.
+MANY_STEPS = 2**20
 
 
 def arrays(model: eqx.nn.Sequential) -> list[Array]:
-    return [p for layer in model.layers if not isinstance(layer, eqx.nn.Lambda) for p in (layer.weight, layer.bias)]
+    """Gives the parameters, whose order in the tree is that of a weights file."""
+    return jax.tree.leaves(eqx.filter(model, eqx.is_array))
+
+
+def batch_norms(model: eqx.nn.Sequential) -> list[eqx.nn.BatchNorm]:
+    nodes = jax.tree.leaves(model, is_leaf=lambda node: isinstance(node, eqx.nn.BatchNorm))
+    return [node for node in nodes if isinstance(node, eqx.nn.BatchNorm)]
 
 
 class Equinox(JaxRunner):
-    """The state is the model and the optimiser's state. Subclasses hand it to `jax.jit` in cheaper forms."""
+    """The state is the model, its running statistics and the optimiser's state. Subclasses pass it in cheaper forms."""
 
     version = eqx.__version__
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.model = eqx.nn.Sequential([module(layer, jax.random.key(0)) for layer in setup.layers])
-        self.sgd = optax.sgd(setup.learning_rate, setup.momentum)
+        self.scales = biased_variances(setup)
+        model, running = eqx.nn.make_with_state(sequential)(setup.layers, jax.random.key(0))
+        self.model = eqx.nn.inference_mode(model, setup.task == "infer")
+        self.running = running if model.is_stateful() else None
+        decays = [slot.decays for slot in setup.tensors if slot.trained]
+        self.rule = optimizer(setup, lambda params: jax.tree.unflatten(jax.tree.structure(params), decays))
         self.compile()
 
-    def logits(self, model: eqx.nn.Sequential, x: Array) -> Array:
-        model = jax.tree.map(lambda leaf: leaf.astype(x.dtype) if eqx.is_array(leaf) else leaf, model)
-        return jax.vmap(model)(x.transpose(0, 3, 1, 2))
+    def logits(self, model: eqx.nn.Sequential, running: Any, x: Array) -> tuple[Array, Any]:
+        model = jax.tree.map(lambda leaf: leaf.astype(self.dtype) if eqx.is_array(leaf) else leaf, model)
+        batched = jax.vmap(model, in_axes=(0, None), out_axes=(0, None), axis_name=BATCH_AXIS)
+        return batched(x if self.setup.context else x.transpose(0, 3, 1, 2), running)
+
+    def loss(self, model: eqx.nn.Sequential, running: Any, x: Array, y: Array) -> tuple[Array, Any]:
+        logits, running = self.logits(model, running, x)
+        return cross_entropy(logits, y), running
 
     def update(self, state: Any, data: Data, rows: Array) -> Any:
-        model, momentum = self.unpack(state)
-        x, y = self.batch(data, rows)
-        grads = eqx.filter_grad(lambda model: cross_entropy(self.logits(model, x), y))(model)
-        updates, momentum = self.sgd.update(grads, momentum)
-        return self.pack((eqx.apply_updates(model, updates), momentum))
+        model, running, moments = self.unpack(state)
+        grads, running = eqx.filter_grad(self.loss, has_aux=True)(model, running, *self.batch(data, rows))
+        updates, moments = self.rule.update(grads, moments, eqx.filter(model, eqx.is_array))
+        return self.pack((eqx.apply_updates(model, updates), running, moments))
 
     def predict(self, state: Any, data: Data, rows: Array) -> Array:
-        return self.logits(self.unpack(state)[0], self.batch(data, rows)[0])
+        model, running, _ = self.unpack(state)
+        return self.logits(model, running, self.batch(data, rows)[0])[0]
 
     def compile(self) -> None:
         update = eqx.filter_jit(lambda inputs, state: self.update(state, *inputs), donate="all-except-first")
@@ -64,15 +73,28 @@ class Equinox(JaxRunner):
     def unpack(self, state: Any) -> Any:
         return state
 
-    def load(self, weights: list[Floats]) -> None:
-        params = [jnp.asarray(w).reshape(p.shape) for w, p in zip(weights, arrays(self.model), strict=True)]
-        model = eqx.tree_at(arrays, self.model, params)
-        momentum = self.sgd.init(eqx.filter(model, eqx.is_array)) if self.setup.task == "train" else None
-        self.state = self.pack((model, momentum))
-        self.wait()
+    def laid_out(self, weights: list[Floats]) -> list[Floats]:
+        return weights
 
-    def save(self) -> list[Array]:
-        return arrays(self.unpack(self.state)[0])
+    def restored(self, tensors: Sequence[Array]) -> Sequence[Array]:
+        return tensors
+
+    def start(self, tensors: list[Array]) -> Any:
+        params = (tensors[slot.index] for slot in self.setup.tensors if slot.trained)
+        statistics = (tensors[slot.index] for slot in self.setup.tensors if not slot.trained)
+        model = jax.tree.map(lambda leaf: next(params).reshape(leaf.shape) if eqx.is_array(leaf) else leaf, self.model)
+        running = jax.tree.map(jnp.copy, self.running)
+        for norm in batch_norms(model):
+            running = running.set(norm.batch_state_index, (next(statistics), next(statistics)))
+            running = running.set(norm.batch_counter, jnp.array(MANY_STEPS))
+        moments = self.rule.init(eqx.filter(model, eqx.is_array)) if self.setup.task == "train" else None
+        return self.pack((model, running, moments))
+
+    def tensors(self) -> list[Array]:
+        model, running, _ = self.unpack(self.state)
+        params = iter(arrays(model))
+        statistics = (tensor for norm in batch_norms(model) for tensor in running.get(norm.batch_state_index))
+        return [next(params if slot.trained else statistics) for slot in self.setup.tensors]
 
 
 class Partition(Equinox):

@@ -1,29 +1,78 @@
 """Flax NNX: objects passed to `nnx.jit`, or split once and merged inside `jax.jit`."""
 
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import flax
 import jax
-import optax
+import jax.numpy as jnp
 from base import Data, JaxRunner
 from flax import nnx
 from jax import Array
 from network import cross_entropy, weightless
+from wrappers import biased_variances, flax_path, optimizer
 
 from samestep_kit import Layer, Setup, serve
+from samestep_layout import flatten_transposes
 
 
-def module(layer: Layer, dtype: Any, rngs: nnx.Rngs) -> Any:
-    sizes = layer.input[0], layer.output[0]
-    if layer.type == "dense":
-        return nnx.Linear(*sizes, dtype=dtype, rngs=rngs)
-    if layer.type == "conv":
-        return nnx.Conv(*sizes, (layer.kernel,) * 2, layer.stride, padding=layer.padding, dtype=dtype, rngs=rngs)
-    return lambda x: weightless(layer, x)
+class Embedding(nnx.Module):
+    def __init__(self, layer: Layer, **common: Any) -> None:
+        self.token = nnx.Embed(layer.vocabulary, layer.output[1], **common)
+        self.position = nnx.Embed(*layer.output, **common)
+
+    def __call__(self, tokens: Array) -> Array:
+        return self.token(tokens) + self.position(jnp.arange(tokens.shape[1]))
 
 
-def variables(model: nnx.Sequential) -> list[nnx.Param]:
-    return [p for layer in model.layers if isinstance(layer, nnx.Module) for p in (layer.kernel, layer.bias)]
+class CausalAttention(nnx.MultiHeadAttention):
+    def __init__(self, layer: Layer, **common: Any) -> None:
+        super().__init__(layer.heads, layer.input[1], use_bias=layer.bias, decode=False, **common)
+        self.key = nnx.LinearGeneral(self.in_features, (self.num_heads, self.head_dim), use_bias=False, **common)
+
+    def __call__(self, x: Array) -> Array:
+        return super().__call__(x, is_causal=True)
+
+
+class Residual(nnx.Module):
+    def __init__(self, body: nnx.Sequential, shortcut: nnx.Sequential) -> None:
+        self.body, self.shortcut = body, shortcut
+
+    def __call__(self, x: Array) -> Array:
+        return self.body(x) + self.shortcut(x)
+
+
+def sequential(layers: Sequence[Layer], transposes: bool, **common: Any) -> nnx.Sequential:
+    def module(layer: Layer) -> Any:
+        match layer.type:
+            case "dense":
+                return nnx.Linear(layer.input[-1], layer.output[-1], use_bias=layer.bias, **common)
+            case "conv":
+                sizes = layer.input[0], layer.output[0], (layer.kernel,) * 2, layer.stride
+                return nnx.Conv(*sizes, padding=layer.padding, use_bias=layer.bias, **common)
+            case "batchnorm":
+                return nnx.BatchNorm(layer.input[0], momentum=1 - layer.momentum, epsilon=layer.epsilon, **common)
+            case "layernorm":
+                return nnx.LayerNorm(layer.input[-1], epsilon=layer.epsilon, use_bias=layer.bias, **common)
+            case "embedding":
+                return Embedding(layer, **common)
+            case "attention":
+                return CausalAttention(layer, **common)
+            case "residual":
+                return Residual(*(sequential(part, transposes, **common) for part in (layer.body, layer.shortcut)))
+        return lambda x: weightless(layer, x, transposes)
+
+    return nnx.Sequential(*map(module, layers))
+
+
+def variables(layers: Sequence[Layer], model: nnx.Sequential) -> Iterator[nnx.Variable]:
+    """Yields the model's variables in the order of a weights file."""
+    for layer, module in zip(layers, model.layers, strict=True):
+        yield from (reduce(getattr, flax_path(layer, slot), module) for slot in layer.tensors)
+        if layer.type == "residual":
+            yield from variables(layer.body, module.body)
+            yield from variables(layer.shortcut, module.shortcut)
 
 
 class Nnx(JaxRunner):
@@ -31,9 +80,14 @@ class Nnx(JaxRunner):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        rngs = nnx.Rngs(0)
-        self.model = nnx.Sequential(*(module(layer, self.dtype, rngs) for layer in setup.layers))
-        self.sgd = optax.sgd(setup.learning_rate, setup.momentum)
+        self.scales = biased_variances(setup)
+        self.model = sequential(setup.layers, flatten_transposes(setup.layers), dtype=self.dtype, rngs=nnx.Rngs(0))
+        if setup.task == "infer":
+            self.model.eval()
+        own = zip(variables(setup.layers, self.model), setup.tensors, strict=True)
+        decaying = {id(variable) for variable, slot in own if slot.decays}
+        paths = {path for path, node in nnx.iter_graph(self.model) if id(node) in decaying}
+        self.rule = optimizer(setup, lambda params: nnx.map_state(lambda path, _: path in paths, params))
         self.compile()
 
     def update(self, model: nnx.Sequential, optimizer: nnx.Optimizer, data: Data, rows: Array) -> None:
@@ -50,13 +104,13 @@ class Nnx(JaxRunner):
 
         self.step, self.forward = step, lambda state, data, rows: forward(state[0], data, rows)
 
-    def start(self, params: list[Array]) -> Any:
-        for variable, value in zip(variables(self.model), params, strict=True):
-            variable.set_value(value)
-        return self.model, nnx.Optimizer(self.model, self.sgd, wrt=nnx.Param)
+    def start(self, tensors: list[Array]) -> Any:
+        for variable, value in zip(variables(self.setup.layers, self.model), tensors, strict=True):
+            variable.set_value(value.reshape(variable.shape))  # attention's have an axis for the heads
+        return self.model, nnx.Optimizer(self.model, self.rule, wrt=nnx.Param)
 
-    def params(self) -> list[Array]:
-        return [variable[...] for variable in variables(self.model)]
+    def tensors(self) -> list[Array]:
+        return [variable[...] for variable in variables(self.setup.layers, self.model)]
 
 
 class Split(Nnx):
@@ -69,13 +123,13 @@ class Split(Nnx):
         self.step = jax.jit(step, donate_argnums=0)
         self.forward = jax.jit(lambda state, data, rows: nnx.merge(self.graph, state)[0](self.batch(data, rows)[0]))
 
-    def start(self, params: list[Array]) -> nnx.State:
-        self.graph, state = nnx.split(super().start(params))
+    def start(self, tensors: list[Array]) -> nnx.State:
+        self.graph, state = nnx.split(super().start(tensors))
         return state
 
-    def params(self) -> list[Array]:
+    def tensors(self) -> list[Array]:
         nnx.update(self.model, self.state[0])
-        return super().params()
+        return super().tensors()
 
 
 serve(lambda setup: {"objects": Nnx, "split": Split}[setup.options["form"]](setup))
