@@ -4,6 +4,9 @@ packages: [jax, jaxlib]
 precisions: [fp32, bf16, fp16]
 abilities: [varying-batch]
 pass_variables: [XLA_FLAGS]
+protocol: 2
+optimizers: [sgd, adamw]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 
 devices:
   cpu:
@@ -20,6 +23,7 @@ devices:
   metal:
     environment: jax-metal
     platforms: [osx-arm64]
+    protocol: 1
     layers: [dense, relu, tanh, flatten]
     precisions: [fp32]
     variables: {ENABLE_PJRT_COMPATIBILITY: "1"}
@@ -32,7 +36,7 @@ variants:
     options: {form: compiled}
   jax-scan:
     summary: Up to 64 steps per call, in a compiled loop.
-    only_if_named_on_cpu: [cnn]  # there, XLA's convolution gradients are far slower inside a loop
+    only_if_named_on_cpu: [cnn, resnet, gpt]  # there, XLA's convolution gradients are far slower inside a loop
     contrast: {runner: jax, by: tuning}
     devices: [cpu, cuda, rocm]
     options: {form: looped}
@@ -44,12 +48,12 @@ variants:
     variables: {XLA_FLAGS: --xla_gpu_enable_command_buffer=+WHILE}
   jax-eager:
     summary: The same step without jax.jit, one operation at a time.
-    only_if_named: [mlp, cnn, infer]
+    only_if_named: [mlp, cnn, infer, resnet, gpt]
     devices: [cpu, cuda, rocm]
     options: {form: eager}
   jax-0.4:
     summary: The jax runner under the old JAX that the Metal plug-in needs.
-    only_if_named: [mlp, cnn, infer]
+    only_if_named: [mlp, cnn, infer, resnet, gpt]
     devices: [cpu]
     environment: jax-metal-on-cpu
     platforms: [linux-64]
@@ -69,6 +73,7 @@ variants:
     summary: NNX objects split once, and merged only inside jax.jit.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]
+    only_if_named_on_cpu: [resnet, gpt]
     devices: [cpu, cuda]
     packages: [flax]
     command: ["{python}", "{dir}/with_nnx.py"]
@@ -77,6 +82,7 @@ variants:
     framework: Flax
     summary: A Linen module and a TrainState under jax.jit.
     contrast: {runner: jax, by: wrapper}
+    only_if_named_on_cpu: [resnet, gpt]
     devices: [cpu, cuda]
     packages: [flax]
     command: ["{python}", "{dir}/with_linen.py"]
@@ -93,6 +99,7 @@ variants:
     summary: The model partitioned once, and combined only inside jax.jit.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]
+    only_if_named_on_cpu: [resnet, gpt]
     devices: [cpu, cuda]
     packages: [equinox]
     command: ["{python}", "{dir}/with_equinox.py"]
@@ -102,6 +109,7 @@ variants:
     summary: The model flattened once, so that jax.jit sees a plain list of arrays.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]
+    only_if_named_on_cpu: [resnet, gpt]
     devices: [cpu, cuda]
     packages: [equinox]
     command: ["{python}", "{dir}/with_equinox.py"]

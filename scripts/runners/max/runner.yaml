@@ -5,3 +5,6 @@ packages: [max, max-core, nabla-ml]
 platforms: [linux-64]
 variables: {MODULAR_TELEMETRY_ENABLED: "false", MODULAR_CRASH_REPORTING_ENABLED: "false"}
 layers: [dense, relu, tanh, flatten]
+lacks:
+  conv: nabla has no convolution
+  gelu: nabla has no erf, and its GELU is the tanh approximation

@@ -3,3 +3,14 @@ summary: MLPClassifier with its SGD solver, many batches to one call of partial_
 environment: sklearn
 packages: [scikit-learn]
 layers: [dense, relu, tanh, flatten]
+lacks:
+  conv: &dense-only MLPClassifier has only dense layers, one after another
+  maxpool: *dense-only
+  avgpool: *dense-only
+  batchnorm: *dense-only
+  layernorm: *dense-only
+  residual: *dense-only
+  embedding: *dense-only
+  attention: *dense-only
+  gelu: MLPClassifier has no GELU
+  adamw: MLPClassifier's Adam has only an L2 penalty, and no decoupled decay
