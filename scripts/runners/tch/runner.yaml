@@ -3,6 +3,9 @@ environment: rust-torch
 kit: rust
 packages: [tch, torch-sys]
 command: ["{build}/tch-runner"]
+protocol: 2
+optimizers: [sgd, adamw]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 precisions: [fp32, bf16]
 abilities: [varying-batch]
 # libtorch lies in the environment's root if it is conda-forge's, and in site-packages if it is the wheel's.
@@ -28,9 +31,9 @@ devices:
     precisions: [fp32, bf16, fp16]
 variants:
   tch:
-    summary: libtorch's eager operations and its C++ SGD, called from Rust.
+    summary: libtorch's eager operations and its C++ optimisers, called from Rust.
   tch-channels-last:
     summary: As tch, with convolutions and pooling in the channels-last layout.
     options: {layout: channels-last}
-    only_if_named: [mlp]
+    only_if_named: [mlp, gpt]
     contrast: {runner: tch, by: tuning}

@@ -11,6 +11,8 @@ WARM_UP_STEPS = 3  # cuBLAS and cuDNN choose and allocate on their first calls, 
 
 
 class Graphed(Eager):
+    capturable = True
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         # A graph reads fixed addresses, so even consecutive batches are gathered, through this buffer.

@@ -13,6 +13,7 @@ from samestep_kit import Floats, Indices, Setup, serve
 
 class Lazy(Eager):
     version = torch_xla.__version__
+    capturable = True
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup, torch_xla.device())

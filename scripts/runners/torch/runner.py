@@ -5,15 +5,21 @@ from contextlib import nullcontext
 
 import devices
 import torch
-from network import sequential
+from network import sequential, tensors
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from samestep_kit import Floats, Indices, Runner, Setup, serve
 
 
+def mean_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The cross-entropy over all images, or over all places of all windows."""
+    return cross_entropy(logits.flatten(0, -2), labels.flatten())
+
+
 class Eager(Runner):
     version = torch.__version__
+    capturable = False  # AdamW counts its steps on the device, as a recorded step needs
 
     def __init__(self, setup: Setup, place: torch.device | None = None) -> None:
         self.setup = setup
@@ -22,19 +28,33 @@ class Eager(Runner):
         self.labels = torch.from_numpy(setup.labels).long().to(self.place)
         self.device, self.device_name = devices.describe(self.images.device)
         self.reduced = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(setup.precision)
-        self.model = sequential(setup.layers).to(self.place)
+        self.model = sequential(setup.layers).to(self.place).train(setup.task == "train")
         if setup.options.get("layout") == "channels-last":
             self.model.to(memory_format=torch.channels_last)
-        self.optimise(list(self.model.parameters()))
+        self.tensors = list(tensors(self.model))
+        self.optimise(*self.groups())
 
-    def optimise(self, weights: list[Tensor]) -> None:
+    def groups(self) -> tuple[list[Tensor], list[Tensor]]:
+        """The parameters that decay, and the others."""
+        decaying = {tensor for (tensor, _), slot in zip(self.tensors, self.setup.tensors, strict=True) if slot.decays}
+        weights = list(self.model.parameters())
+        return [x for x in weights if x in decaying], [x for x in weights if x not in decaying]
+
+    def optimise(self, decaying: list[Tensor], others: list[Tensor]) -> None:
+        rate, wanted = self.setup.learning_rate, self.setup.optimizer
         fused = self.setup.options.get("optimiser") == "fused" or None
-        self.weights = weights
-        self.optimiser = torch.optim.SGD(weights, self.setup.learning_rate, self.setup.momentum, fused=fused)
-        # Made beforehand, so that the first step is like any other.
-        self.velocities = [torch.zeros_like(weight) for weight in weights]
-        for weight, velocity in zip(weights, self.velocities, strict=True):
-            self.optimiser.state[weight]["momentum_buffer"] = velocity
+        if wanted.name == "adamw":
+            groups = [{"params": decaying, "weight_decay": wanted.weight_decay}, {"params": others, "weight_decay": 0}]
+            self.optimiser = torch.optim.AdamW(
+                groups, rate, wanted.betas, wanted.epsilon, fused=fused, capturable=self.capturable
+            )
+        else:
+            self.optimiser = torch.optim.SGD(decaying + others, rate, self.setup.momentum, fused=fused)
+        # An empty step makes the optimiser's state, so that the first real one is like any other.
+        for weight in decaying + others:
+            weight.grad = torch.zeros_like(weight)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
 
     def autocast(self) -> torch.autocast | nullcontext[None]:
         return torch.autocast(self.place.type, self.reduced) if self.reduced else nullcontext()
@@ -45,7 +65,7 @@ class Eager(Runner):
 
     def step(self, images: Tensor, labels: Tensor) -> None:
         self.optimiser.zero_grad()
-        cross_entropy(self.forward(images), labels).backward()
+        mean_loss(self.forward(images), labels).backward()
         self.optimiser.step()
 
     def take(self, data: Tensor, batches: Indices) -> Iterator[Tensor]:
@@ -55,10 +75,11 @@ class Eager(Runner):
 
     @torch.no_grad()
     def load(self, weights: list[Floats]) -> None:
-        for parameter, weight in zip(self.model.parameters(), weights, strict=True):
-            parameter.copy_(torch.from_numpy(weight))
-        for velocity in self.velocities:
-            velocity.zero_()
+        moments = [tensor for state in self.optimiser.state.values() for tensor in state.values() if tensor is not None]
+        for tensor in (*self.model.parameters(), *moments):  # no file holds the bias of attention's keys
+            tensor.zero_()
+        for (tensor, rows), weight in zip(self.tensors, weights, strict=True):
+            tensor[rows] = torch.from_numpy(weight).to(self.place)
 
     def train(self, batches: Indices) -> None:
         for images, labels in zip(self.take(self.images, batches), self.take(self.labels, batches), strict=True):
@@ -70,7 +91,7 @@ class Eager(Runner):
         return torch.stack([self.forward(images) for images in self.take(self.images, batches)]).cpu().numpy()
 
     def save(self) -> list[Floats]:
-        return [parameter.detach().cpu().numpy() for parameter in self.model.parameters()]
+        return [tensor.detach().cpu().numpy()[rows] for tensor, rows in self.tensors]
 
     def profile(self, batches: Indices) -> dict[str, float]:
         with torch.profiler.profile() as profiler:

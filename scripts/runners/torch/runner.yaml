@@ -1,6 +1,9 @@
 framework: PyTorch
 environment: torch
 packages: [torch]
+protocol: 2
+optimizers: [sgd, adamw]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 precisions: [fp32, bf16, fp16]
 abilities: [varying-batch]
 devices:
@@ -16,7 +19,7 @@ devices:
     platforms: [osx-arm64]
 variants:
   torch:
-    summary: Eager nn.Sequential and optim.SGD, with every default left alone.
+    summary: Eager torch.nn and torch.optim, with every default left alone.
     quick: true
     abilities: [peak, profile, varying-batch]
     devices:
@@ -27,7 +30,7 @@ variants:
   torch-tuned:
     summary: Eager, with channels-last convolutions and the fused optimiser.
     options: {layout: channels-last, optimiser: fused}
-    only_if_named_on_cpu: [mlp]  # there, the gain is in the convolutions and the pooling
+    only_if_named_on_cpu: [mlp, gpt]  # there, the gain is in the convolutions and the pooling
     contrast: {runner: torch, by: tuning}
   torch-compile:
     summary: The forward pass, the backward pass and the update as one graph under torch.compile (Inductor).
@@ -67,6 +70,7 @@ variants:
     platforms: [linux-64]
     precisions: [fp32]
     variables: {PJRT_DEVICE: CPU, LD_LIBRARY_PATH: "{env}/lib"}  # the wheel links to libpython
+    only_if_named_on_cpu: [resnet, gpt]
     contrast: {runner: torch, by: compile}
     devices: [cpu]
   ort-module:
@@ -83,5 +87,6 @@ variants:
     variables:
       PYTHONPATH: "{build}:{kit}"
       ORTMODULE_FALLBACK_POLICY: FALLBACK_DISABLE  # or any trouble would silently measure eager PyTorch
+    only_if_named_on_cpu: [resnet, gpt]
     contrast: {runner: ort, by: wrapper}
     devices: [cpu]

@@ -1,16 +1,21 @@
-//! tch: libtorch's eager operations and its C++ SGD.
+//! tch: libtorch's eager operations and its C++ optimisers.
 
-use samestep_kit::{About, Batches, Data, Kind as Op, Result, Runner, Setup, serve, unavailable};
+mod network;
+
+use network::Network;
+use samestep_kit::{About, Batches, Data, Optimizer, Result, Runner, Setup, serve, unavailable};
 use tch::nn::{self, OptimizerConfig};
 use tch::{Cuda, Device, Kind, Tensor};
+
+/// The optimiser's group of the tensors that do not decay.
+const NO_DECAY: usize = 1;
 
 struct Tch {
     setup: Setup,
     device: Device,
-    kind: Kind,
     images: Tensor,
     labels: Tensor,
-    weights: Vec<Tensor>,
+    network: Network,
     optimizer: Option<nn::Optimizer>,
 }
 
@@ -37,15 +42,19 @@ impl Tch {
         };
         tch::set_num_threads(setup.threads as i32);
         Cuda::cudnn_set_benchmark(true);
-        let shape = sizes(&[&[setup.count], &setup.shape[..]].concat());
+        let images = Tensor::from_slice(&data.images);
+        let images = match setup.context {
+            0 => images.reshape(sizes(&[&[setup.count], &setup.shape[..]].concat())),
+            context => images.reshape([-1, context as i64]).to_kind(Kind::Int),
+        };
+        let labels = Tensor::from_slice(&data.labels).reshape([setup.count as i64, -1]).to_kind(Kind::Int64);
         Ok(Box::new(Self {
-            images: Tensor::from_slice(&data.images).reshape(shape).to(device),
-            labels: Tensor::from_slice(&data.labels).to_kind(Kind::Int64).to(device),
-            weights: Vec::new(),
+            images: images.to(device),
+            labels: labels.squeeze_dim(1).to(device),
+            network: Network { weights: Vec::new(), kind, training: setup.task == "train" },
             optimizer: None,
             setup,
             device,
-            kind,
         }))
     }
 
@@ -59,21 +68,21 @@ impl Tch {
         })
     }
 
-    fn forward(&self, images: Tensor) -> Tensor {
-        let mut weights = self.weights.iter().map(|weight| weight.to_kind(self.kind));
-        let mut x = images.to_kind(self.kind);
-        for layer in &self.setup.layers {
-            let [kernel, stride, padding] = [layer.kernel, layer.stride, layer.padding].map(|n| [n as i64; 2]);
-            x = match layer.kind {
-                Op::Dense => x.linear(&weights.next().unwrap(), weights.next()),
-                Op::Conv => x.conv2d(&weights.next().unwrap(), weights.next(), stride, padding, [1, 1], 1),
-                Op::MaxPool => x.max_pool2d(kernel, stride, padding, [1, 1], false),
-                Op::Relu => x.relu(),
-                Op::Tanh => x.tanh(),
-                Op::Flatten => x.flatten(1, -1),
-            };
+    /// One row of logits for each image, or for each place of each window.
+    fn forward(&self, x: &Tensor) -> Tensor {
+        self.network.forward(&self.setup.network, x).flatten(0, -2).to_kind(Kind::Float)
+    }
+
+    fn optimizer(&self, store: &nn::VarStore) -> Result<nn::Optimizer> {
+        let rate = self.setup.learning_rate;
+        let Optimizer::AdamW { betas, epsilon, weight_decay } = self.setup.optimizer else {
+            return Ok(nn::sgd(self.setup.momentum, 0.0, 0.0, false).build(store, rate)?);
+        };
+        let mut adamw = nn::adamw(betas[0], betas[1], weight_decay).eps(epsilon).build(store, rate)?;
+        if self.setup.tensors().iter().any(|slot| slot.trained && !slot.decays) {
+            adamw.set_weight_decay_group(NO_DECAY, 0.0);
         }
-        x.to_kind(Kind::Float)
+        Ok(adamw)
     }
 }
 
@@ -84,40 +93,40 @@ impl Runner for Tch {
 
     fn load(&mut self, weights: Vec<Vec<f32>>) -> Result<()> {
         let store = nn::VarStore::new(self.device);
-        self.weights.clear();
-        for (index, (values, shape)) in weights.iter().zip(&self.setup.parameters).enumerate() {
+        self.network.weights.clear();
+        for (values, slot) in weights.iter().zip(self.setup.tensors()) {
             let options = (Kind::Float, self.device);
-            let mut weight = match (&sizes(shape)[..], self.setup.option("layout")) {
+            let mut weight = match (&sizes(&slot.shape)[..], self.setup.option("layout")) {
                 (&[o, i, h, w], "channels-last") => Tensor::empty([o, h, w, i], options).permute([0, 3, 1, 2]),
                 (shape, _) => Tensor::empty(shape, options),
             };
-            weight.copy_(&Tensor::from_slice(values).reshape(sizes(shape)));
-            self.weights.push(store.root().add(&index.to_string(), weight.detach(), true));
+            weight.copy_(&Tensor::from_slice(values).reshape(sizes(&slot.shape)));
+            let group = store.root().set_group(if slot.decays { 0 } else { NO_DECAY });
+            self.network.weights.push(group.add(&slot.index.to_string(), weight.detach(), slot.trained));
         }
-        let sgd = nn::sgd(self.setup.momentum, 0.0, 0.0, false);
-        self.optimizer = Some(sgd.build(&store, self.setup.learning_rate)?);
+        self.optimizer = Some(self.optimizer(&store)?);
         Ok(())
     }
 
     fn train(&mut self, batches: &Batches) -> Result<()> {
         let mut optimizer = self.optimizer.take().ok_or("no weights are loaded")?;
         for (x, y) in self.rows(&self.images, batches).zip(self.rows(&self.labels, batches)) {
-            optimizer.backward_step(&self.forward(x).cross_entropy_for_logits(&y));
+            optimizer.backward_step(&self.forward(&x).cross_entropy_for_logits(&y.flatten(0, -1)));
         }
         self.optimizer = Some(optimizer);
         // tch cannot synchronise Metal, but reading a value waits for all that is queued on any device.
-        to_host(self.weights.last().ok_or("the network has no weights")?)?;
+        to_host(self.network.weights.last().ok_or("the network has no weights")?)?;
         Ok(())
     }
 
     fn infer(&mut self, batches: &Batches) -> Result<Vec<f32>> {
         let _guard = tch::no_grad_guard();
-        let logits: Vec<_> = self.rows(&self.images, batches).map(|x| self.forward(x)).collect();
+        let logits: Vec<_> = self.rows(&self.images, batches).map(|x| self.forward(&x)).collect();
         to_host(&Tensor::cat(&logits, 0))
     }
 
     fn save(&mut self) -> Result<Vec<Vec<f32>>> {
-        self.weights.iter().map(to_host).collect()
+        self.network.weights.iter().map(to_host).collect()
     }
 }
 
