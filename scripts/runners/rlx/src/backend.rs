@@ -3,7 +3,7 @@
 use rlx::compile::PassPrecision;
 use rlx::prelude::*;
 use rlx::runtime::OpKind;
-use samestep_kit::{About, Kind, Result, Setup, unavailable};
+use samestep_kit::{About, Op as Kind, Result, Setup, unavailable, unsupported, walk};
 
 use crate::rewrite;
 
@@ -35,7 +35,7 @@ pub fn configure(setup: &Setup) -> Result<()> {
         _ => env::set("RLX_MPS_FP16", "1"),
     }
     // RLX has threads either in its pool or in the BLAS, and does not split transposed products over the pool.
-    let convolves = setup.layers.iter().any(|layer| layer.kind == Kind::Conv);
+    let convolves = walk(&setup.network).iter().any(|layer| matches!(layer.op, Kind::Conv { .. }));
     let workers = env::parse_or("RLX_WORKERS", if convolves { setup.threads } else { 1 });
     // With this thread in the pool, a run is not handed to another thread and back.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(workers);
@@ -51,9 +51,12 @@ pub fn compile(setup: &Setup, mut graph: Graph) -> Result<CompiledGraph> {
         options.fusion_opts.skip_fusion = true;
         #[cfg(feature = "metal")]
         if setup.device == "metal" && rlx_metal::mps_graph_lower::try_lower(&graph).is_none() {
-            return samestep_kit::unsupported("RLX cannot make one MPSGraph of this network");
+            return unsupported("RLX cannot make one MPSGraph of this network");
         }
     } else if setup.precision == "fp16" {
+        if setup.device == "metal" && graph.nodes().iter().any(|node| matches!(node.op, Op::AttentionBackward { .. })) {
+            return unsupported("RLX's Metal kernel for the gradient of attention takes only fp32");
+        }
         // RLX's ready-made policies would round the update too.
         let products = [(OpKind::Compute, PassPrecision::F16)];
         options.policy = Some(PrecisionPolicy::Custom(products.into()));
@@ -97,6 +100,16 @@ fn device_word(device: Device) -> &'static str {
         _ => "cpu",
     }
 }
+
+/// Stands in for a method that older releases of RLX lack.
+#[allow(dead_code)]
+trait HostSteps {
+    fn host_execution_summary(&self) -> Option<String> {
+        None
+    }
+}
+
+impl HostSteps for CompiledGraph {}
 
 pub fn about(graph: &CompiledGraph) -> About {
     let device = graph.device();

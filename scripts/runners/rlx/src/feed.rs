@@ -42,9 +42,10 @@ impl Feed {
         if self.setup.task == "infer" {
             return vec![("batch", batch)];
         }
-        let label = |&index: &i32| self.data.labels[index as usize] as f32;
+        let places = self.setup.context.max(1);
+        let labels = |&index: &i32| &self.data.labels[index as usize * places..][..places];
         self.labels.clear();
-        self.labels.extend(indices.iter().map(label));
+        self.labels.extend(indices.iter().flat_map(labels).map(|&label| label as f32));
         // `d_output` is the seed of the backward pass.
         vec![("batch", batch), ("labels", &self.labels), ("d_output", &[1.0])]
     }

@@ -1,19 +1,23 @@
 //! RLX: one compiled graph for the gradients, or for the whole step.
 
 mod backend;
+mod batch_norm;
 mod feed;
+mod host;
 mod network;
 #[cfg(feature = "ane")]
 mod placement;
 mod profile;
 mod rewrite;
 mod state;
+mod step;
+mod tensors;
 
 use rlx::{CompiledGraph, Graph};
 use samestep_kit::{About, Batches, Data, Result, Runner, Setup, serve};
 use std::collections::BTreeMap;
 
-use crate::{feed::Feed, state::State};
+use crate::{feed::Feed, network::Network, state::State};
 
 struct Rlx {
     setup: Setup,
@@ -22,31 +26,21 @@ struct Rlx {
     state: State,
 }
 
-fn step_graph(setup: &Setup) -> Graph {
+fn step_graph(setup: &Setup) -> Result<Graph> {
     match (setup.task.as_str(), setup.option("update")) {
-        ("infer", _) => network::forward(setup).0,
-        (_, "graph") => network::whole_step(setup),
-        _ => network::gradients(setup),
+        ("infer", _) => Ok(Network::new(setup)?.graph),
+        (_, "graph") => step::whole(setup),
+        _ => step::gradients(setup),
     }
 }
 
 impl Rlx {
     fn start(setup: Setup, data: Data) -> Result<Box<dyn Runner>> {
         backend::configure(&setup)?;
-        let mut graph = backend::compile(&setup, step_graph(&setup))?;
-        let (feed, state) = (Feed::new(&setup, data), State::new(&setup));
+        let mut graph = backend::compile(&setup, step_graph(&setup)?)?;
+        let (feed, state) = (Feed::new(&setup, data), State::new(&setup, Vec::new()));
         feed.upload(&mut graph);
         Ok(Box::new(Self { setup, graph, feed, state }))
-    }
-
-    /// Transposes the dense weights, which now have as many columns as this axis of the protocol's shape.
-    fn turn(&self, mut weights: Vec<Vec<f32>>, axis: usize) -> Vec<Vec<f32>> {
-        for (weight, shape) in weights.iter_mut().zip(&self.setup.parameters) {
-            if shape.len() == 2 {
-                *weight = network::transposed(weight, shape[axis]);
-            }
-        }
-        weights
     }
 }
 
@@ -56,8 +50,8 @@ impl Runner for Rlx {
     }
 
     fn load(&mut self, weights: Vec<Vec<f32>>) -> Result<()> {
-        let weights = self.turn(weights, 1);
-        self.state.load(&mut self.graph, weights)
+        self.state = State::new(&self.setup, tensors::turn(&self.setup, weights, 1));
+        self.state.upload(&mut self.graph)
     }
 
     fn train(&mut self, batches: &Batches) -> Result<()> {
@@ -68,7 +62,7 @@ impl Runner for Rlx {
     }
 
     fn infer(&mut self, batches: &Batches) -> Result<Vec<f32>> {
-        let mut logits = Vec::with_capacity(batches.indices.len() * self.setup.classes);
+        let mut logits = Vec::with_capacity(batches.indices.len() * self.setup.context.max(1) * self.setup.classes);
         for indices in batches.iter() {
             logits.extend_from_slice(&self.graph.run(&self.feed.inputs(indices))[0]);
         }
@@ -76,11 +70,11 @@ impl Runner for Rlx {
     }
 
     fn save(&mut self) -> Result<Vec<Vec<f32>>> {
-        Ok(self.turn(self.state.weights(&self.graph)?, 0))
+        Ok(tensors::turn(&self.setup, self.state.weights(&self.graph)?, 0))
     }
 
     fn profile(&mut self, batches: &Batches) -> Result<BTreeMap<String, f64>> {
-        let step = step_graph(&self.setup);
+        let step = step_graph(&self.setup)?;
         let operations = profile::operations(&self.setup, &step, &self.state, &mut self.feed, batches)?;
         if self.setup.task == "train" {
             self.train(batches)?;

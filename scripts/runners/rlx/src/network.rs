@@ -1,127 +1,166 @@
-//! The graphs: the forward pass, its gradients, and the update.
+//! The forward pass as a graph.
 
-use rlx::opt::DeadCodeElimination;
 use rlx::prelude::*;
-use samestep_kit::{Kind, Setup};
+use samestep_kit::{Node as Layer, Op as Kind, Result, Setup, Slot, unsupported};
 
-pub fn floats(dims: &[usize]) -> Shape {
-    Shape::new(dims, DType::F32)
+use crate::batch_norm::BatchNorm;
+use crate::tensors::{self, floats};
+
+pub struct Network<'a> {
+    setup: &'a Setup,
+    pub graph: Graph,
+    /// What a training step makes of each running statistic, in the order of the tensors.
+    pub statistics: Vec<NodeId>,
 }
 
-fn reshape(graph: &mut Graph, x: NodeId, dims: &[usize]) -> NodeId {
-    graph.reshape_(x, dims.iter().map(|&dim| dim as i64).collect())
-}
+impl<'a> Network<'a> {
+    /// The graph's output is the logits.
+    pub fn new(setup: &'a Setup) -> Result<Self> {
+        let mut network = Self { setup, graph: Graph::new("network"), statistics: Vec::new() };
+        let batch = network.batch();
+        let logits = network.sequence(&setup.network, batch)?;
+        network.graph.set_outputs(vec![logits]);
+        Ok(network)
+    }
 
-/// The names of the state: all weights, then all velocities.
-pub fn state_names(setup: &Setup) -> Vec<String> {
-    let named = |kind| (0..setup.parameters.len()).map(move |index| format!("{kind}{index}"));
-    named("weight").chain(named("velocity")).collect()
-}
+    fn reshape(&mut self, x: NodeId, dims: &[usize]) -> NodeId {
+        self.graph.reshape_(x, dims.iter().map(|&dim| dim as i64).collect())
+    }
 
-/// A parameter stays in the CPU's arena between runs. Accelerators keep only inputs resident, and Core ML compiles
-/// again whenever a parameter changes.
-pub fn state_is_input(setup: &Setup) -> bool {
-    setup.task == "train" && setup.device != "cpu"
-}
+    /// The shape of a batch of such samples. Sequences are stacked into one matrix, since the gradient of a batched
+    /// product holds a copy of the weight for each sample.
+    fn batched(&self, sample: &[usize]) -> Vec<usize> {
+        match *sample {
+            [places, width] => vec![self.setup.batch * places, width],
+            _ => [&[self.setup.batch], sample].concat(),
+        }
+    }
 
-fn state(graph: &mut Graph, setup: &Setup, name: &str, shape: Shape) -> NodeId {
-    if state_is_input(setup) { graph.input(name, shape) } else { graph.param(name, shape) }
-}
+    fn tensor(&mut self, slot: &Slot, dims: &[usize]) -> NodeId {
+        tensors::declare(&mut self.graph, self.setup, &tensors::name(slot), floats(dims))
+    }
 
-/// A matrix with its rows and columns exchanged: RLX's dense weights are (in, out).
-pub fn transposed(matrix: &[f32], columns: usize) -> Vec<f32> {
-    let column = |first| matrix[first..].iter().step_by(columns).copied();
-    (0..columns).flat_map(column).collect()
-}
+    /// The layer's tensor of this name, if it has one.
+    fn optional(&mut self, layer: &Layer, name: &str) -> Option<NodeId> {
+        layer.tensor(name).map(|slot| self.tensor(slot, &tensors::dims(slot)))
+    }
 
-fn images(graph: &mut Graph, setup: &Setup) -> NodeId {
-    let pixels = setup.shape.iter().product();
-    let flat = if setup.option("batches") == "graph" {
-        let all = graph.param("data", floats(&[setup.count, pixels]));
-        let indices = graph.input("batch", floats(&[setup.batch]));
-        graph.gather_(all, indices, 0)
-    } else {
-        graph.input("batch", floats(&[setup.batch, pixels]))
-    };
-    reshape(graph, flat, &[&[setup.batch], &setup.shape[..]].concat())
-}
+    fn required(&mut self, layer: &Layer, name: &str) -> NodeId {
+        self.optional(layer, name).expect("the protocol gives a layer its tensors")
+    }
 
-/// The graph of the logits, and its weights.
-pub fn forward(setup: &Setup) -> (Graph, Vec<NodeId>) {
-    let mut graph = Graph::new("network");
-    let mut x = images(&mut graph, setup);
-    let (names, mut weights) = (state_names(setup), Vec::new());
-    let mut weight = |graph: &mut Graph, dims: &[usize]| {
-        let node = state(graph, setup, &names[weights.len()], floats(dims));
-        weights.push(node);
-        node
-    };
-    for layer in &setup.layers {
-        let (from, to) = (layer.input[0], layer.output[0]);
-        let [kernel, stride, padding] = [[layer.kernel; 2], [layer.stride; 2], [layer.padding; 2]];
-        let output = [&[setup.batch], &layer.output[..]].concat();
-        x = match layer.kind {
-            Kind::Dense => {
-                let (matrix, bias) = (weight(&mut graph, &[from, to]), weight(&mut graph, &[to]));
-                graph.linear_bias(x, matrix, Some(bias))
-            }
-            Kind::Conv => {
-                let filters = weight(&mut graph, &[to, from, layer.kernel, layer.kernel]);
-                let in_rows = setup.option("bias") == "rows";
-                let bias = weight(&mut graph, &[1, to, 1, 1][..if in_rows { 3 } else { 4 }]);
-                let maps = graph.conv2d(x, filters, kernel, stride, padding, [1, 1], 1);
-                if in_rows {
-                    let rows = reshape(&mut graph, maps, &[setup.batch, to, output[2] * output[3]]);
-                    let biased = graph.add(rows, bias);
-                    reshape(&mut graph, biased, &output)
-                } else {
-                    graph.add(maps, bias)
-                }
-            }
-            Kind::MaxPool => graph.max_pool2d(x, kernel, stride, padding),
-            Kind::Relu => graph.relu(x),
-            Kind::Tanh => graph.tanh(x),
-            Kind::Flatten => reshape(&mut graph, x, &output),
+    fn batch(&mut self) -> NodeId {
+        let Setup { batch, count, shape, .. } = *self.setup;
+        let size = shape.iter().product();
+        let flat = if self.setup.option("batches") == "graph" {
+            let all = self.graph.param("data", floats(&[count, size]));
+            let indices = self.graph.input("batch", floats(&[batch]));
+            self.graph.gather_(all, indices, 0)
+        } else {
+            self.graph.input("batch", floats(&[batch, size]))
         };
+        self.reshape(flat, &self.batched(&self.setup.network[0].input))
     }
-    graph.set_outputs(vec![x]);
-    (graph, weights)
-}
 
-/// Its outputs are the loss, then the gradient of each weight.
-pub fn gradients(setup: &Setup) -> Graph {
-    let (mut graph, weights) = forward(setup);
-    let labels = graph.input("labels", floats(&[setup.batch]));
-    let losses = graph.softmax_cross_entropy_with_logits(graph.outputs[0], labels);
-    let loss = graph.mean(losses, vec![0], false);
-    graph.set_outputs(vec![loss]);
-    // Autodiff also differentiates the images, and RLX drops that part by itself only when it fuses.
-    DeadCodeElimination.run(grad_with_loss(&graph, &weights))
-}
-
-/// Its outputs are the loss, then the new state.
-pub fn whole_step(setup: &Setup) -> Graph {
-    let mut graph = gradients(setup);
-    let names = state_names(setup);
-    let (weight_names, velocity_names) = names.split_at(setup.parameters.len());
-    // The CPU backend makes one kernel of the update only if the rates are constants of the weight's own shape.
-    let full_size = setup.device == "cpu" && setup.option("fusion") != "off";
-    let (mut weights, mut velocities) = (Vec::new(), Vec::new());
-    for (index, (name, velocity_name)) in weight_names.iter().zip(velocity_names).enumerate() {
-        let gradient = graph.outputs[1 + index];
-        let weight = graph.node_id_by_name(name).expect("autodiff keeps names");
-        let shape = graph.shape(weight).clone();
-        let dims = shape.dims().iter().map(|dim| dim.unwrap_static());
-        let dims: Vec<_> = if full_size { dims.collect() } else { vec![1] };
-        let momentum = graph.full(&dims, setup.momentum as f32, DType::F32);
-        let rate = graph.full(&dims, setup.learning_rate as f32, DType::F32);
-        let velocity = state(&mut graph, setup, velocity_name, shape);
-        let kept = graph.mul(velocity, momentum);
-        let velocity = graph.add(kept, gradient);
-        let change = graph.mul(velocity, rate);
-        weights.push(graph.sub(weight, change));
-        velocities.push(velocity);
+    fn sequence(&mut self, layers: &[Layer], x: NodeId) -> Result<NodeId> {
+        layers.iter().try_fold(x, |x, layer| self.layer(layer, x))
     }
-    graph.set_outputs([vec![graph.outputs[0]], weights, velocities].concat());
-    graph
+
+    fn layer(&mut self, layer: &Layer, x: NodeId) -> Result<NodeId> {
+        let output = self.batched(&layer.output);
+        Ok(match layer.op {
+            Kind::Dense { .. } => self.linear(layer, "", x),
+            Kind::Conv { kernel, stride, padding, .. } => {
+                let filters = self.required(layer, "weight");
+                let maps = self.graph.conv2d(x, filters, [kernel; 2], [stride; 2], [padding; 2], [1, 1], 1);
+                layer.tensor("bias").map_or(maps, |bias| self.add_channels(maps, bias, &output))
+            }
+            Kind::AvgPool { kernel: 0 } => {
+                let rows = self.reshape(x, &[output[0], output[1], layer.input[1] * layer.input[2]]);
+                let means = self.graph.mean(rows, vec![2], true);
+                self.reshape(means, &output)
+            }
+            Kind::AvgPool { kernel } => self.pool(x, ReduceOp::Mean, kernel, &output),
+            Kind::MaxPool { kernel } => self.pool(x, ReduceOp::Max, kernel, &output),
+            Kind::Relu => self.graph.relu(x),
+            Kind::Tanh => self.graph.tanh(x),
+            Kind::Gelu => self.graph.gelu(x),
+            Kind::Flatten => self.reshape(x, &output),
+            Kind::BatchNorm { epsilon, momentum } => self.batch_norm(layer, x, epsilon, momentum),
+            Kind::LayerNorm { epsilon, .. } => {
+                let (weight, bias) = (self.required(layer, "weight"), self.optional(layer, "bias"));
+                let bias = bias.unwrap_or_else(|| self.graph.zeros(&output[1..], DType::F32));
+                self.graph.ln(x, weight, bias, epsilon as f32)
+            }
+            Kind::Embedding { .. } => {
+                let (token, position) = (self.required(layer, "token"), self.required(layer, "position"));
+                let indices = self.reshape(x, &output[..1]);
+                let rows = self.graph.gather_(token, indices, 0);
+                let windows = self.reshape(rows, &[&[self.setup.batch], &layer.output[..]].concat());
+                let placed = self.graph.add(windows, position);
+                self.reshape(placed, &output)
+            }
+            Kind::Attention { heads, .. } => self.attention(layer, x, heads),
+            Kind::Residual { ref body, ref shortcut } => {
+                let (body, shortcut) = (self.sequence(body, x)?, self.sequence(shortcut, x)?);
+                self.graph.add(body, shortcut)
+            }
+            ref other => return unsupported(format!("{other:?} is not written yet")),
+        })
+    }
+
+    fn linear(&mut self, layer: &Layer, prefix: &str, x: NodeId) -> NodeId {
+        let weight = self.required(layer, &format!("{prefix}weight"));
+        let bias = self.optional(layer, &format!("{prefix}bias"));
+        self.graph.linear_bias(x, weight, bias)
+    }
+
+    fn add_channels(&mut self, maps: NodeId, bias: &Slot, dims: &[usize]) -> NodeId {
+        if self.setup.option("bias") != "rows" {
+            let bias = self.tensor(bias, &[1, dims[1], 1, 1]);
+            return self.graph.add(maps, bias);
+        }
+        let bias = self.tensor(bias, &[1, dims[1], 1]);
+        let rows = self.reshape(maps, &[dims[0], dims[1], dims[2] * dims[3]]);
+        let biased = self.graph.add(rows, bias);
+        self.reshape(biased, dims)
+    }
+
+    /// What `Graph::pool2d` makes, which older releases of RLX lack.
+    fn pool(&mut self, x: NodeId, kind: ReduceOp, kernel: usize, output: &[usize]) -> NodeId {
+        let pool = Op::Pool { kind, kernel_size: vec![kernel; 2], stride: vec![kernel; 2], padding: vec![0; 2] };
+        self.graph.add_node(pool, vec![x], floats(output))
+    }
+
+    fn batch_norm(&mut self, layer: &Layer, x: NodeId, epsilon: f64, momentum: f64) -> NodeId {
+        let tensors = ["weight", "bias", "running_mean", "running_var"].map(|name| self.required(layer, name));
+        let norm = BatchNorm { tensors, epsilon, momentum };
+        let dims = self.batched(&layer.input);
+        let images = self.reshape(x, &[&dims[..], &[1, 1]].concat()[..4]);
+        let normalised = if self.setup.task == "train" {
+            self.statistics.extend(norm.statistics(&mut self.graph, images, dims.iter().product::<usize>() / dims[1]));
+            norm.training(&mut self.graph, images)
+        } else {
+            norm.inference(&mut self.graph, images)
+        };
+        self.reshape(normalised, &dims)
+    }
+
+    fn attention(&mut self, layer: &Layer, x: NodeId, heads: usize) -> NodeId {
+        let (batch, places, width) = (self.setup.batch, layer.input[0], layer.input[1]);
+        let apart = self.setup.option("heads") == "apart";
+        let [query, key, value] = ["query.", "key.", "value."].map(|prefix| {
+            let rows = self.linear(layer, prefix, x);
+            if !apart {
+                return self.reshape(rows, &[batch, places, width]);
+            }
+            let split = self.reshape(rows, &[batch, places, heads, width / heads]);
+            self.graph.transpose_(split, vec![0, 2, 1, 3])
+        });
+        let shape = self.graph.shape(query).clone();
+        let mixed = self.graph.attention_kind(query, key, value, heads, width / heads, MaskKind::Causal, shape);
+        let mixed = if apart { self.graph.transpose_(mixed, vec![0, 2, 1, 3]) } else { mixed };
+        let rows = self.reshape(mixed, &[batch * places, width]);
+        self.linear(layer, "output.", rows)
+    }
 }

@@ -1,5 +1,6 @@
 //! Time per kind of kernel, from the profiler of RLX's CPU backend.
 
+use rlx::opt::CommonSubexpressionElimination;
 use rlx::prelude::*;
 use rustix::stdio::dup2_stderr;
 use samestep_kit::{Batches, Result, Setup};
@@ -14,6 +15,7 @@ use crate::{backend, feed::Feed, rewrite, state::State};
 const COPIES: usize = 16;
 
 fn compile_copies(setup: &Setup, step: &Graph) -> Result<CompiledGraph> {
+    let step = &CommonSubexpressionElimination.run(step.clone());
     let mut graph = Graph::new("profile");
     let (mut outputs, mut shared) = (Vec::new(), HashMap::new());
     for copy in 0..COPIES {
@@ -73,6 +75,7 @@ pub fn operations(
             for (name, value) in feed.inputs(&batches.indices[first..][..batches.batch]) {
                 inputs.push((format!("{name}{copy}"), value.to_vec()));
             }
+            inputs.extend(state.rates().into_iter().map(|(name, value)| (format!("{name}{copy}"), value.to_vec())));
         }
         let inputs: Vec<_> = inputs.iter().map(|(name, value)| (&name[..], &value[..])).collect();
         if run == 0 {

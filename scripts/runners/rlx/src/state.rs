@@ -1,11 +1,12 @@
-//! The weights and velocities, and how they get from one step to the next.
+//! The weights and the optimiser's state, and how they get from one step to the next.
 
 use rlx::CompiledGraph;
 use samestep_kit::{Result, Setup};
 use std::slice;
 
 use crate::feed::Inputs;
-use crate::network;
+use crate::host::HostUpdate;
+use crate::{step, tensors};
 
 /// Where the state is between steps.
 #[derive(Clone, Copy)]
@@ -19,52 +20,46 @@ enum Place {
 }
 
 pub struct State {
+    setup: Setup,
     place: Place,
+    /// What the graph reads: the tensors, and then their moments if it holds the update.
     names: Vec<String>,
-    /// The weights, then the velocities. A resident state moves on without them.
+    /// Their values. A resident state moves on without them.
     values: Vec<Vec<f32>>,
-    outdated: bool,
-    /// The learning rate and momentum, if the update is the host's.
-    rates: Option<(f32, f32)>,
-    /// How many of the values the graph reads.
-    shared: usize,
-}
-
-fn descend(values: &mut [Vec<f32>], gradients: &[impl AsRef<[f32]>], (rate, momentum): (f32, f32)) {
-    let (weights, velocities) = values.split_at_mut(gradients.len());
-    for ((weight, velocity), gradient) in weights.iter_mut().zip(velocities).zip(gradients) {
-        for ((weight, velocity), gradient) in weight.iter_mut().zip(velocity).zip(gradient.as_ref()) {
-            *velocity = momentum * *velocity + gradient;
-            *weight -= rate * *velocity;
-        }
-    }
+    host: Option<HostUpdate>,
+    steps: i32,
 }
 
 impl State {
-    pub fn new(setup: &Setup) -> Self {
+    pub fn new(setup: &Setup, mut values: Vec<Vec<f32>>) -> Self {
         let in_graph = setup.task == "train" && setup.option("update") == "graph";
-        let place = match (network::state_is_input(setup), setup.option("state")) {
+        let place = match (tensors::are_inputs(setup), setup.option("state")) {
             (false, _) => Place::Arena,
             (true, "resident") if in_graph => Place::Handles,
             (true, _) => Place::Host,
         };
-        Self {
-            place,
-            names: network::state_names(setup),
-            values: Vec::new(),
-            outdated: false,
-            rates: (!in_graph).then_some((setup.learning_rate as f32, setup.momentum as f32)),
-            shared: setup.parameters.len() * if in_graph { 2 } else { 1 },
+        let mut names: Vec<_> = setup.tensors().into_iter().map(tensors::name).collect();
+        for slot in setup.tensors().into_iter().filter(|_| in_graph) {
+            for name in tensors::moment_names(setup, slot) {
+                names.push(name);
+                values.push(vec![0.0; slot.shape.iter().product()]);
+            }
         }
+        let host = (!in_graph).then(|| HostUpdate::new(setup));
+        Self { setup: setup.clone(), place, names, values, host, steps: 0 }
     }
 
-    fn shared(&self) -> impl Iterator<Item = (&str, &[f32])> {
-        let names = self.names[..self.shared].iter().map(String::as_str);
-        names.zip(self.values.iter().map(Vec::as_slice))
+    fn named(&self) -> impl Iterator<Item = (&str, &[f32])> {
+        self.names.iter().map(String::as_str).zip(self.values.iter().map(Vec::as_slice))
+    }
+
+    /// The inputs that an update in the graph needs for the next step.
+    pub fn rates(&self) -> Vec<(&'static str, [f32; 1])> {
+        if self.host.is_some() { Vec::new() } else { step::corrected(&self.setup, self.steps + 1) }
     }
 
     pub fn upload(&self, graph: &mut CompiledGraph) -> Result<()> {
-        for (index, (name, value)) in self.shared().enumerate() {
+        for (index, (name, value)) in self.named().enumerate() {
             match self.place {
                 Place::Arena => graph.set_param(name, value),
                 Place::Handles => {
@@ -78,39 +73,33 @@ impl State {
         Ok(())
     }
 
-    pub fn load(&mut self, graph: &mut CompiledGraph, weights: Vec<Vec<f32>>) -> Result<()> {
-        let velocities: Vec<_> = weights.iter().map(|weight| vec![0.0; weight.len()]).collect();
-        self.values = weights.into_iter().chain(velocities).collect();
-        self.outdated = false;
-        self.upload(graph)
-    }
-
     pub fn step(&mut self, graph: &mut CompiledGraph, inputs: Inputs) -> Result<()> {
+        let rates = self.rates();
+        let inputs: Inputs = inputs.into_iter().chain(rates.iter().map(|(name, value)| (*name, &value[..]))).collect();
+        self.steps += 1;
         match self.place {
             Place::Arena => {
                 // SAFETY: only the CPU trains from its arena. There, outputs last until the next run, and share no
                 // bytes with the parameters that are written meanwhile.
                 let view = |&(start, length)| unsafe { slice::from_raw_parts(start, length) };
                 let outputs: Vec<&[f32]> = graph.run_raw(&inputs)[1..].iter().map(view).collect();
-                if let Some(rates) = self.rates {
-                    descend(&mut self.values, &outputs, rates);
+                if let Some(host) = &mut self.host {
+                    host.apply(&mut self.values, &outputs);
                     return self.upload(graph);
                 }
                 for (name, value) in self.names.iter().zip(outputs) {
                     graph.set_param(name, value);
                 }
-                self.outdated = true;
             }
             Place::Handles => {
                 // Reading the loss waits for the step.
                 graph.run_read_outputs(&inputs, Some(&[0]));
-                self.outdated = true;
             }
             Place::Host => {
-                let inputs: Inputs = inputs.into_iter().chain(self.shared()).collect();
+                let inputs: Inputs = inputs.into_iter().chain(self.named()).collect();
                 let outputs = graph.run(&inputs).split_off(1);
-                match self.rates {
-                    Some(rates) => descend(&mut self.values, &outputs, rates),
+                match &mut self.host {
+                    Some(host) => host.apply(&mut self.values, &outputs),
                     None => self.values = outputs,
                 }
             }
@@ -119,12 +108,13 @@ impl State {
     }
 
     pub fn weights(&self, graph: &CompiledGraph) -> Result<Vec<Vec<f32>>> {
+        let outdated = self.host.is_none() && self.steps > 0;
         let read = |(index, (name, value)): (usize, (&str, &[f32]))| match self.place {
-            Place::Arena if self.outdated => graph.read_output_row(1 + index, 0, value.len()),
-            Place::Handles if self.outdated => graph.read_gpu_handle(name),
+            Place::Arena if outdated => graph.read_output_row(1 + index, 0, value.len()),
+            Place::Handles if outdated => graph.read_gpu_handle(name),
             _ => Some(value.to_vec()),
         };
-        let weights = self.shared().take(self.names.len() / 2).enumerate().map(read);
+        let weights = self.named().take(self.setup.parameters.len()).enumerate().map(read);
         Ok(weights.collect::<Option<_>>().ok_or("RLX does not give a weight back")?)
     }
 }
