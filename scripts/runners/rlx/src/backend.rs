@@ -24,6 +24,16 @@ fn device(setup: &Setup) -> Result<Device> {
     Ok(device)
 }
 
+/// Makes this thread take subnormal numbers for zero. On x86, RLX's softmax gives a masked score such a weight, and
+/// Intel's processors are very slow to multiply by it.
+fn flush_subnormals() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the stack is left as it was, and nothing in this program depends on subnormal numbers.
+    unsafe {
+        std::arch::asm!("push 0", "stmxcsr [rsp]", "or dword ptr [rsp], 0x8040", "ldmxcsr [rsp]", "add rsp, 8");
+    }
+}
+
 /// Sets what RLX reads once, so it comes before any other call.
 pub fn configure(setup: &Setup) -> Result<()> {
     match setup.precision.as_str() {
@@ -38,7 +48,11 @@ pub fn configure(setup: &Setup) -> Result<()> {
     let convolves = walk(&setup.network).iter().any(|layer| matches!(layer.op, Kind::Conv { .. }));
     let workers = env::parse_or("RLX_WORKERS", if convolves { setup.threads } else { 1 });
     // With this thread in the pool, a run is not handed to another thread and back.
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(workers);
+    let mut pool = rayon::ThreadPoolBuilder::new().num_threads(workers);
+    if setup.option("subnormals") == "flushed" {
+        flush_subnormals();
+        pool = pool.start_handler(|_| flush_subnormals());
+    }
     Ok(pool.use_current_thread().build_global()?)
 }
 

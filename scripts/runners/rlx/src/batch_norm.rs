@@ -7,6 +7,8 @@ pub struct BatchNorm {
     pub tensors: [NodeId; 4],
     pub epsilon: f64,
     pub momentum: f64,
+    /// Training does without `batch_norm_training`.
+    pub composed: bool,
 }
 
 /// `a * x + b * y`.
@@ -16,38 +18,57 @@ pub fn blend(graph: &mut Graph, (a, x): (f64, NodeId), (b, y): (f64, NodeId)) ->
     graph.add(x, y)
 }
 
+fn affine(graph: &mut Graph, x: NodeId, scale: NodeId, shift: NodeId) -> NodeId {
+    let [scale, shift] = [scale, shift].map(|values| graph.reshape_(values, vec![1, -1, 1, 1]));
+    let scaled = graph.mul(x, scale);
+    graph.add(scaled, shift)
+}
+
 impl BatchNorm {
-    pub fn training(&self, graph: &mut Graph, x: NodeId) -> NodeId {
-        graph.batch_norm_training(x, self.tensors[0], self.tensors[1], self.epsilon as f32)
+    fn scale(&self, graph: &mut Graph, variance: NodeId) -> NodeId {
+        let epsilon = graph.constant(self.epsilon, DType::F32);
+        let variance = graph.add(variance, epsilon);
+        let deviation = graph.sqrt(variance);
+        graph.div(self.tensors[0], deviation)
     }
 
-    /// The next running mean and variance, from `count` values in each channel.
-    ///
-    /// `batch_norm_training` keeps its statistics to itself. These are the same nodes, so RLX computes them once.
-    pub fn statistics(&self, graph: &mut Graph, x: NodeId, count: usize) -> [NodeId; 2] {
-        let mean = graph.mean(x, vec![0, 2, 3], true);
+    /// Left to itself RLX starts with the last axis, and on the CPU the gradient of that is a slow broadcast.
+    fn channel_means(&self, graph: &mut Graph, x: NodeId) -> NodeId {
+        if !self.composed {
+            return graph.mean(x, vec![0, 2, 3], true);
+        }
+        let image = graph.mean(x, vec![0], true);
+        graph.mean(image, vec![2, 3], true)
+    }
+
+    /// The normalised batch and the next running statistics, from `count` values in each channel.
+    pub fn training(&self, graph: &mut Graph, x: NodeId, count: usize) -> (NodeId, [NodeId; 2]) {
+        let [weight, bias, running_mean, running_variance] = self.tensors;
+        let mean = self.channel_means(graph, x);
         let centred = graph.sub(x, mean);
         let squares = graph.mul(centred, centred);
-        let variance = graph.mean(squares, vec![0, 2, 3], true);
-        let unbiased = count as f64 / (count as f64 - 1.0);
-        [(self.tensors[2], mean, 1.0), (self.tensors[3], variance, unbiased)].map(|(running, batch, scale)| {
-            let batch = graph.reshape_(batch, vec![-1]);
-            blend(graph, (1.0 - self.momentum, running), (self.momentum * scale, batch))
-        })
+        let variance = self.channel_means(graph, squares);
+        let [mean, variance] = [mean, variance].map(|values| graph.reshape_(values, vec![-1]));
+        let normalised = if self.composed {
+            let scale = self.scale(graph, variance);
+            affine(graph, centred, scale, bias)
+        } else {
+            // It keeps its statistics to itself. Those above are the same nodes, so RLX computes them once.
+            graph.batch_norm_training(x, weight, bias, self.epsilon as f32)
+        };
+        let (kept, unbiased) = (1.0 - self.momentum, count as f64 / (count as f64 - 1.0));
+        let mean = blend(graph, (kept, running_mean), (self.momentum, mean));
+        let variance = blend(graph, (kept, running_variance), (self.momentum * unbiased, variance));
+        (normalised, [mean, variance])
     }
 
     /// A scale and a shift for each channel, the form that RLX folds into a convolution. Its `batch_norm_inference`
     /// takes channels last, which its convolution does not give.
     pub fn inference(&self, graph: &mut Graph, x: NodeId) -> NodeId {
-        let [weight, bias, mean, variance] = self.tensors;
-        let epsilon = graph.constant(self.epsilon, DType::F32);
-        let variance = graph.add(variance, epsilon);
-        let deviation = graph.sqrt(variance);
-        let scale = graph.div(weight, deviation);
+        let [_, bias, mean, variance] = self.tensors;
+        let scale = self.scale(graph, variance);
         let offset = graph.mul(mean, scale);
         let shift = graph.sub(bias, offset);
-        let [scale, shift] = [scale, shift].map(|values| graph.reshape_(values, vec![1, -1, 1, 1]));
-        let scaled = graph.mul(x, scale);
-        graph.add(scaled, shift)
+        affine(graph, x, scale, shift)
     }
 }

@@ -134,12 +134,13 @@ impl<'a> Network<'a> {
 
     fn batch_norm(&mut self, layer: &Layer, x: NodeId, epsilon: f64, momentum: f64) -> NodeId {
         let tensors = ["weight", "bias", "running_mean", "running_var"].map(|name| self.required(layer, name));
-        let norm = BatchNorm { tensors, epsilon, momentum };
+        let norm = BatchNorm { tensors, epsilon, momentum, composed: self.setup.option("batchnorm") == "composed" };
         let dims = self.batched(&layer.input);
         let images = self.reshape(x, &[&dims[..], &[1, 1]].concat()[..4]);
         let normalised = if self.setup.task == "train" {
-            self.statistics.extend(norm.statistics(&mut self.graph, images, dims.iter().product::<usize>() / dims[1]));
-            norm.training(&mut self.graph, images)
+            let (normalised, next) = norm.training(&mut self.graph, images, dims.iter().product::<usize>() / dims[1]);
+            self.statistics.extend(next);
+            normalised
         } else {
             norm.inference(&mut self.graph, images)
         };
