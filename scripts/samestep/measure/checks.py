@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samestep.diagnose.search import diagnose
 from samestep.errors import CellError
 from samestep.measure.session import Session, open_session
 from samestep.plan.cells import Cell
 from samestep.plan.manifests import Deviation
 from samestep.prepare.expected import Expected
 from samestep.reference import inputs, model, parity, training
-from samestep.reference.model import Array
+from samestep.reference.model import Array, Weights
 from samestep.reference.parity import Score, Trial
 from samestep.reference.rounding import ARITHMETIC
 from samestep.store.privacy import scrub
@@ -59,6 +60,7 @@ class Tried(NamedTuple):
     as_fp32: Score  # by the standard of fp32, whatever the cell's precision
     times: list[float]
     too_exact: bool
+    answer: Weights
 
 
 def _is_too_exact(trial: Trial, answer: Sequence[Array]) -> bool:
@@ -81,10 +83,11 @@ def run_trial(session: Session, expected: Expected, number: int) -> Tried:
         times, answer = [session.work(part) for part in parts], session.save()
     score = trial.score(answer, expected.calibration().least_unit)
     as_fp32 = score if problem.precision == "fp32" else trial.score(answer)
-    return Tried(score, as_fp32, times, _is_too_exact(trial, answer))
+    return Tried(score, as_fp32, times, _is_too_exact(trial, answer), answer)
 
 
-def check_parity(session: Session, expected: Expected) -> Checked:
+def check_parity(session: Session, expected: Expected, explain: bool = True, rate_is_right: bool = False) -> Checked:
+    """Runs the trials. With `explain`, a wrong answer's fault also names its cause, if that is a known one."""
     cell, calibration, deviation = session.cell, expected.calibration(), _deviation(session.cell)
     limit = max(deviation.limit, parity.LIMIT) if deviation else parity.LIMIT
     tried: list[Tried] = []
@@ -110,6 +113,9 @@ def check_parity(session: Session, expected: Expected) -> Checked:
         too_exact=all(x.too_exact for x in tried),
     )
     fault = _fault(cell, median, limit, parity.median_score([x.as_fp32 for x in tried]).value)
+    if explain and limit < median.value < math.inf and cell.problem.precision == "fp32":
+        last = max(number for number, score in enumerate(scores) if score.value > limit)
+        fault += f"; {diagnose(expected, _CUTS[: last + 1], tried[last].answer, rate_is_right)}"
     return Checked(result, median, times[0], sum(times), fault)
 
 
@@ -123,7 +129,7 @@ def check_under_sgd(
     cell, expected = cell.model_copy(update={"problem": problem}), replace(expected, problem=problem)
     expected.calibration()
     with open_session(cell, expected, log, timeout, any_device=any_device) as session:
-        checked = check_parity(session, expected)
+        checked = check_parity(session, expected, rate_is_right=True)
     return replace(checked, fault=checked.fault and f"under SGD, {checked.fault}")
 
 

@@ -1,0 +1,144 @@
+"""The reference with a fault planted in it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from samestep.network import layers
+from samestep.network.layers import Layer, Residual, Tensor
+from samestep.network.networks import Network
+from samestep.reference import model, passes, updates
+from samestep.reference.arithmetic import EXACT, Arithmetic, Array, Weights
+from samestep.reference.passes import PASSES, Own, Pass, Passed
+from samestep.reference.updates import State, Update
+
+Requests = Sequence[Array]  # the batches of each request that follows one `load`
+
+
+@dataclass(frozen=True)
+class Planted:
+    network: Network
+    update: Update
+    passes: Mapping[str, Pass] = field(default_factory=dict)  # in place of the right ones
+    arithmetic: Arithmetic = EXACT
+    pixels: Callable[[Array], Array] = np.asarray
+    taken: Callable[[Array], Array] = np.asarray  # what it uses of a request's batches
+    frozen: tuple[int, ...] = ()  # the places of tensors that it never changes
+    forgets: bool = False  # the optimiser's state, between requests
+    remembers: bool = False  # the optimiser's state, across `load`
+
+    def infer(self, weights: Weights, images: Array) -> Weights:
+        return [model.logits(self.network, weights, self.pixels(images), self.arithmetic, PASSES | dict(self.passes))]
+
+    def train(self, loads: Sequence[tuple[Weights, Requests]], images: Array, labels: Array) -> Weights:
+        """The weights after the last of a session's `load`s and its requests."""
+        states = None
+        for start, requests in loads if self.remembers else loads[-1:]:
+            trainer = model.Trainer(self.network, start, self.arithmetic, self.update, PASSES | dict(self.passes))
+            states = trainer.states = states or trainer.states
+            for batches in requests:
+                if self.forgets:
+                    trainer.states = list(map(self.update.start, trainer.weights))
+                for batch in self.taken(batches):
+                    trainer.step(self.pixels(images[batch]), labels[batch])
+                    for at in self.frozen:
+                        trainer.weights[at][...] = start[at]
+        return trainer.weights
+
+    def with_layers(self, change: Callable[[Layer], Iterable[Layer]]) -> "Planted":
+        """The same with each layer replaced by those that `change` gives."""
+
+        def changed(own: Iterable[Layer]) -> Iterator[Layer]:
+            for layer in (new for old in own for new in change(old)):
+                inner = isinstance(layer, Residual) and {
+                    x: tuple(changed(getattr(layer, x))) for x in ("body", "shortcut")
+                }
+                yield layer.model_copy(update=inner or {})
+
+        return replace(self, network=self.network.model_copy(update={"layers": tuple(changed(self.network.layers))}))
+
+
+@dataclass(frozen=True)
+class OtherSgd(updates.Sgd):
+    nesterov: bool = False
+    dampening: float = 0  # from the second step on, as in PyTorch
+
+    def apply(self, tensor: Tensor, weight: Array, gradient: Array, state: State) -> None:
+        state.first = self.momentum * state.first + (1 - self.dampening * (state.steps > 1)) * gradient
+        weight -= self.rate * (gradient + self.momentum * state.first if self.nesterov else state.first)
+
+
+@dataclass(frozen=True)
+class OtherAdam(updates.AdamW):
+    corrected: bool = True
+    late_epsilon: bool = False  # added to the root before that is corrected
+    coupled: bool = False
+    decays_all: bool = False
+
+    def apply(self, tensor: Tensor, weight: Array, gradient: Array, state: State) -> None:
+        decay = self.decay * (tensor.decays or self.decays_all)
+        gradient = gradient + self.coupled * decay * weight
+        weight *= 1 - (not self.coupled) * self.rate * decay
+        super().apply(tensor._replace(shape=()), weight, gradient, state)
+
+    def direction(self, state: State) -> Array:
+        first, second = (1 - beta**state.steps if self.corrected else 1 for beta in self.betas)
+        epsilon = self.epsilon / math.sqrt(second) if self.late_epsilon else self.epsilon
+        return state.first / first / (np.sqrt(state.second / second) + epsilon)
+
+
+def tanh_gelu(x: Array, *_: object) -> Passed:
+    inner = math.sqrt(2 / math.pi)
+    bent = np.tanh(inner * (x + 0.044715 * x**3))
+    return x * (1 + bent) / 2, lambda dy: dy * (1 + bent + x * (1 - bent**2) * inner * (1 + 3 * 0.044715 * x**2)) / 2
+
+
+def sigmoid_gelu(x: Array, *_: object) -> Passed:
+    gate = (1 + np.tanh(1.702 * x / 2)) / 2
+    return x * gate, lambda dy: dy * gate * (1 + 1.702 * x * (1 - gate))
+
+
+def flatten_channels_last(x: Array, layer: layers.Plain, _: Own) -> Passed:
+    moved = x.transpose(1, 2, 0, 3)
+    return moved.reshape(*layer.output, -1), lambda dy: dy.reshape(moved.shape).transpose(2, 0, 1, 3)
+
+
+def flipped_conv(x: Array, layer: layers.Conv, own: Own) -> Passed:
+    own.weights["weight"] = own.weights["weight"][..., ::-1, ::-1]
+    y, backward = passes.conv(x, layer, own)
+
+    def flipped_back(dy: Array) -> Array:
+        dx = backward(dy)
+        own.found["weight"] = own.found["weight"][..., ::-1, ::-1]
+        return dx
+
+    return y, flipped_back
+
+
+def maxpool_to_every_tie(x: Array, layer: layers.Pool, own: Own) -> Passed:
+    y, _ = passes.maxpool(x, layer, own)
+
+    def backward(dy: Array) -> Array:
+        dx = np.zeros_like(x)
+        for tap, d_tap in zip(passes.taps(x, layer), passes.taps(dx, layer), strict=True):
+            d_tap[...] = dy * (y - tap < 1e-12)
+        return dx
+
+    return y, backward
+
+
+def biased_running_variance(x: Array, layer: layers.BatchNorm, own: Own) -> Passed:
+    passed, rows = passes.batchnorm(x, layer, own), x.reshape(len(x), -1)
+    own.found["running_var"] -= layer.momentum * rows.var(axis=1) / (rows.shape[1] - 1)
+    return passed
+
+
+def with_rounded_weights(rounding: Callable[[Array], Array]) -> dict[str, Pass]:
+    def rounded(x: Array, layer: Any, own: Own) -> Passed:
+        own.weights |= {name: rounding(weight).astype(weight.dtype) for name, weight in own.weights.items()}
+        return PASSES[layer.type](x, layer, own)
+
+    return dict.fromkeys(PASSES, rounded)

@@ -1,0 +1,97 @@
+"""Tries the known faults, and names the one that reproduces a runner's answer."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from samestep.diagnose import faults
+from samestep.diagnose.faults import Family, Fault
+from samestep.diagnose.planted import Planted
+from samestep.prepare.expected import Expected
+from samestep.reference.arithmetic import Array, Weights
+from samestep.reference.parity import LIMIT
+from samestep.reference.scores import Trial, norm
+from samestep.reference.updates import update_of
+
+UNNAMED = "no known fault reproduces it"
+_LEFT = 0.02  # of the runner's score: the fault's own path was not screened, and may cross a switch
+_LEFT_BY_ROUNDING = 0.3
+_FITTING_STEPS = 7
+
+
+class _Suspect:
+    """A runner's wrong answer to one trial."""
+
+    def __init__(self, trial: Trial, answer: Weights, unit: float, run: Callable[[Planted], Weights]) -> None:
+        self._trial, self._answer, self._unit, self._run = trial, answer, unit, run
+        self._score = trial.score(answer, unit).value
+
+    def _misses(self, answer: Weights) -> Array:
+        """All misses in one vector, in which each tensor weighs by its relative error."""
+        moves = [norm(change) for change in self._trial.change]
+        floor = 1e-3 * max(moves)
+        return np.concatenate(
+            [x.ravel() / max(m, floor) for x, m in zip(self._trial.misses(answer), moves, strict=True)]
+        )
+
+    def left(self, fault: Fault) -> float:
+        """What a fault leaves unexplained, as a share of what a match may leave."""
+        change = [end - start for end, start in zip(self._run(fault.planted), self._trial.start, strict=True)]
+        if not all(np.isfinite(x).all() for x in change):
+            return math.inf
+        theirs = replace(self._trial, change=change)
+        # Both scores are taken against the fault's own answer, which may be of quite another size.
+        right = [start + x for start, x in zip(self._trial.start, self._trial.change, strict=True)]
+        gap = min(self._score, theirs.score(right, self._unit).value)
+        allowed = max(min(LIMIT, gap / 4), gap * (_LEFT_BY_ROUNDING if fault.rough else _LEFT))
+        return theirs.score(self._answer, self._unit).value / allowed if allowed else math.inf
+
+    def fitted(self, family: Family) -> Iterable[Fault]:
+        """The family's nearest member by the secant method, with its value in as few digits as may do."""
+        wanted = self._misses(self._answer)
+        before, value, last = family.right, family.probe, np.zeros_like(wanted)
+        for step in range(_FITTING_STEPS):
+            now = self._misses(self._run(family.planted(value)))
+            slope = (now - last) / (value - before)
+            if not 0 < norm(slope) < math.inf or (step > 1 and norm(wanted - now) > 0.7 * norm(wanted)):
+                return []
+            before, value, last = value, value + float(slope @ (wanted - now) / (slope @ slope)), now
+            if abs(value - before) <= 1e-4 * abs(value - family.right):
+                break
+        if not value > 0:
+            return []
+        values = dict.fromkeys(float(f"{value:.{digits}g}") for digits in (1, 2, 3, 4))
+        near = (x for x in values if abs(x - value) < 0.05 * abs(value - family.right))
+        return (Fault(family.name(x), family.planted(x)) for x in near)
+
+    def name(self, known: Iterable[Fault | Family]) -> str:
+        """The first fault that matches, since the list has those without a value, and the likelier ones, first."""
+        for one in sorted(known, key=lambda one: isinstance(one, Family) + 2 * getattr(one, "rough", False)):
+            for fault in self.fitted(one) if isinstance(one, Family) else [one]:
+                if self.left(fault) <= 1:
+                    return f"it matches {fault.name}"
+        return UNNAMED
+
+
+@np.errstate(all="ignore")
+def diagnose(expected: Expected, cuts: Sequence[list[int]], answer: Weights, rate_is_right: bool = False) -> str:
+    """Says which known fault gives this answer to a trial, if any does.
+
+    `cuts` holds, for that trial and each before it, where its batches were cut into requests.
+    """
+    problem, data, unit = expected.problem, expected.data, expected.calibration().least_unit
+    shuffled = replace(expected, problem=problem.model_copy(update={"shuffle": True}))  # has the data's own indices
+    trials = [shuffled.trial(number) for number in range(len(cuts))]
+    right, trial = Planted(problem.network, update_of(problem.network)), trials[-1]
+    if problem.network.task == "infer":
+        weights, images = expected.weights(), data.images[trial.batches.ravel()]
+        return _Suspect(trial, answer, unit, lambda x: x.infer(weights, images)).name(faults.in_inference(right))
+    loads = [(x.start, np.split(x.batches, cut)) for x, cut in zip(trials, cuts, strict=True)]
+    parts = enumerate(zip(answer, trial.start, trial.change, strict=True))
+    still = [
+        at for at, (got, start, change) in parts if np.array_equal(got, start) and norm(change) > 1e-5 * norm(start)
+    ]
+    suspect = _Suspect(trial, answer, unit, lambda x: x.train(loads, data.images, data.labels))
+    return suspect.name(faults.in_training(right, problem.batch, still, rate_is_right))

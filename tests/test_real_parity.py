@@ -1,0 +1,55 @@
+"""Faults planted in a ResNet and a GPT must be `wrong` and rightly named; honest runners must pass."""
+
+from pathlib import Path
+
+import pytest
+
+from samestep.plan.terms import LAYER_TYPES
+from samestep.schema import read_yaml
+from support import cells_of, check, plant
+
+pytestmark = pytest.mark.slow
+
+NETWORKS = read_yaml(Path(__file__).with_name("real-networks.yaml"))
+MANIFEST = {
+    "environment": "torch",
+    "command": ["{python}", "{dir}/in_torch.py"],
+    "protocol": 2,
+    "layers": LAYER_TYPES,
+    "optimizers": ["sgd", "adamw"],
+}
+FAULTS = [
+    ("gpt", "tanh-gelu", "tanh GELU"),
+    ("gpt", "epsilon", "epsilon of 0.001"),
+    ("resnet", "epsilon", "epsilon of 0.001"),
+    ("gpt", "unbiased", "unbiased variance"),
+    ("resnet", "unbiased", "unbiased variance"),
+    ("resnet", "stale-statistics", "running statistics that are not updated"),
+    ("gpt", "no-mask", "no causal mask"),
+    ("gpt", "no-scale", "no attention scale"),
+    ("gpt", "no-residual", "dropped residual"),
+    ("gpt", "no-bias-correction", "without bias correction"),
+    ("gpt", "l2", "L2 in place"),
+    ("gpt", "decay-everywhere", "decay on every tensor"),
+    ("gpt", "scaled-gradient", "gradients 1.05 times too large"),
+    ("resnet", "scaled-gradient", "1.05 times too large"),
+]
+
+
+def planted(folder, fault, model, **overrides):
+    runner_dirs = [plant(folder / "planted", fault, **MANIFEST)]
+    (cell,) = cells_of(runner_dirs=runner_dirs, runners=fault, models=model, **NETWORKS, **overrides)
+    return cell
+
+
+@pytest.mark.parametrize(("model", "fault", "name"), FAULTS)
+def test_a_planted_fault_is_wrong_and_named(tmp_path, log, model, fault, name):
+    checked, reason = check(planted(tmp_path, fault, f"small-{model}"), log)
+    assert checked.parity.score > 16
+    assert name in reason.partition("it matches")[2], reason
+
+
+@pytest.mark.parametrize("model", ["small-resnet", "small-gpt", "odd-images", "odd-text"])
+def test_the_runner_passes_without_them(tmp_path, log, model):
+    checked, reason = check(planted(tmp_path, "honest", model), log, full=True)
+    assert not reason and not checked.parity.weak
