@@ -6,10 +6,21 @@ from hypothesis import strategies as st
 
 from support import cells_of, check, plant, write_idx
 
-FAULTS = [
-    *("no-momentum", "nesterov", "dampening", "learning-rate", "summed-loss", "frozen-layer", "frozen-biases"),
-    *("weight-decay", "bf16", "tf32", "half-batch", "momentum-survives-load", "momentum-lost-between-calls"),
-]
+FAULTS = {
+    "no-momentum": "no momentum",
+    "nesterov": "Nesterov momentum",
+    "dampening": "dampening of 0.1",
+    "learning-rate": "a learning rate 1.05 times too large",
+    "summed-loss": "summed over the batch",
+    "frozen-layer": "1.weight",
+    "frozen-biases": "biases that are not updated",
+    "weight-decay": "weight decay of 0.0001",
+    "bf16": "rounded to bf16",
+    "tf32": "rounded to TF32",
+    "half-batch": "half of each batch",
+    "momentum-survives-load": "survives `load`",
+    "momentum-lost-between-calls": "lost between requests",
+}
 LIGHT_AND_HEAVY = pytest.mark.parametrize("runners", ["numpy", pytest.param("torch,jax", marks=pytest.mark.slow)])
 
 
@@ -27,6 +38,7 @@ def test_a_planted_fault_is_wrong(tmp_path, log, model, fault):
     checked, reason = check(planted(tmp_path, fault, models=model), log)
     assert checked.parity.score > 16
     assert checked.parity.tensor in reason or "NaN" in reason
+    assert FAULTS.get(fault, "channels last") in reason.partition("it matches")[2], reason
 
 
 @pytest.mark.parametrize("model", ["mlp", pytest.param("cnn", marks=pytest.mark.slow)])

@@ -56,7 +56,10 @@ def _in_layers(right: Planted, training: bool) -> Iterator[Fault | Family]:
         others["a biased running variance"] = {"batchnorm": planted.biased_running_variance}
     yield from (Fault(name, replace(right, passes=own)) for name, own in others.items() if kinds & own.keys())
     if kinds & set(norms):
-        yield Family("a norm's epsilon of {:g}".format, _setting(right, norms, "epsilon"), 1e-5, 1e-4)
+        epsilon = Family("a norm's epsilon of {:g}".format, _setting(right, norms, "epsilon"), 1e-5, 1e-4)
+        # Frameworks' defaults are tried outright, since the switches that this fault flips can mislead a fit.
+        yield from (Fault(epsilon.name(x), epsilon.planted(x)) for x in (1e-3, 1e-6))
+        yield epsilon
     if training and "batchnorm" in kinds:
         name = "running statistics that move by a share of {:g}".format
         yield Family(name, _setting(right, ["batchnorm"], "momentum"), 0.1, 0.2)
@@ -81,9 +84,7 @@ def _in_rounding(right: Planted) -> Iterator[Fault]:
         yield Fault(f"products in {name}", replace(right, arithmetic=arithmetic), rough=True)
 
 
-def _scaled(factor: float, batch: int, rate_is_right: bool) -> str:
-    if batch > 1 and abs(factor / batch - 1) < 0.005:
-        return "a loss that is summed over the batch"
+def _scaled(factor: float, rate_is_right: bool) -> str:
     size = f"{factor:g} times too large" if factor > 1 else f"{factor:g} times the right size"
     if rate_is_right:
         return f"gradients {size}"
@@ -96,8 +97,10 @@ def _in_sgd(right: Planted, update: updates.Sgd, batch: int, rate_is_right: bool
         return replace(right, update=OtherSgd(**asdict(update) | changes))
 
     yield Fault("no momentum", other(momentum=0))
+    for count in {batch, batch * (right.network.context or 1)} - {1}:
+        yield Fault("a loss that is summed over the batch", other(rate=count * update.rate))
     yield Fault("Nesterov momentum", other(nesterov=True))
-    yield Family(lambda x: _scaled(x, batch, rate_is_right), lambda x: other(rate=x * update.rate), 1, 1.01)
+    yield Family(lambda x: _scaled(x, rate_is_right), lambda x: other(rate=x * update.rate), 1, 1.01)
     yield Family("momentum of {:g}".format, lambda x: other(momentum=x), update.momentum, 0.8)
     yield Family("dampening of {:g}".format, lambda x: other(dampening=x), 0, 0.05)
     yield Family("weight decay of {:g}".format, lambda x: replace(right, update=replace(update, decay=x)), 0, 1e-3)

@@ -1,7 +1,7 @@
 """Tries the known faults, and names the one that reproduces a runner's answer."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,23 +48,29 @@ class _Suspect:
         allowed = max(min(LIMIT, gap / 4), gap * (_LEFT_BY_ROUNDING if fault.rough else _LEFT))
         return theirs.score(self._answer, self._unit).value / allowed if allowed else math.inf
 
-    def fitted(self, family: Family) -> Iterable[Fault]:
-        """The family's nearest member by the secant method, with its value in as few digits as may do."""
+    def _values(self, family: Family) -> Iterator[float]:
+        """Yields ever better values of a fault by the secant method, unless it leads nowhere."""
         wanted = self._misses(self._answer)
         before, value, last = family.right, family.probe, np.zeros_like(wanted)
         for step in range(_FITTING_STEPS):
             now = self._misses(self._run(family.planted(value)))
-            slope = (now - last) / (value - before)
-            if not 0 < norm(slope) < math.inf or (step > 1 and norm(wanted - now) > 0.7 * norm(wanted)):
-                return []
+            slope, rest = (now - last) / (value - before), norm(wanted - now) / norm(wanted)
+            if not 0 < norm(slope) < math.inf or (step > 1 and rest > 0.7):
+                return
             before, value, last = value, value + float(slope @ (wanted - now) / (slope @ slope)), now
+            if not value > 0:
+                return
+            if rest < 0.7:
+                yield value
             if abs(value - before) <= 1e-4 * abs(value - family.right):
-                break
-        if not value > 0:
-            return []
-        values = dict.fromkeys(float(f"{value:.{digits}g}") for digits in (1, 2, 3, 4))
-        near = (x for x in values if abs(x - value) < 0.05 * abs(value - family.right))
-        return (Fault(family.name(x), family.planted(x)) for x in near)
+                return
+
+    def fitted(self, family: Family) -> Iterator[Fault]:
+        """Yields the family's nearest members, first those whose values have the fewest digits."""
+        values = list(self._values(family))[::-1]
+        rounded = ((float(f"{value:.{digits}g}"), value) for digits in (1, 2, 3, 4) for value in values)
+        near = dict.fromkeys(x for x, value in rounded if abs(x - value) < 0.1 * abs(value - family.right))
+        return (Fault(family.name(x), family.planted(x)) for x in list(near)[:_FITTING_STEPS])
 
     def name(self, known: Iterable[Fault | Family]) -> str:
         """The first fault that matches, since the list has those without a value, and the likelier ones, first."""
@@ -82,8 +88,7 @@ def diagnose(expected: Expected, cuts: Sequence[list[int]], answer: Weights, rat
     `cuts` holds, for that trial and each before it, where its batches were cut into requests.
     """
     problem, data, unit = expected.problem, expected.data, expected.calibration().least_unit
-    shuffled = replace(expected, problem=problem.model_copy(update={"shuffle": True}))  # has the data's own indices
-    trials = [shuffled.trial(number) for number in range(len(cuts))]
+    trials = [expected.shuffled.trial(number) for number in range(len(cuts))]
     right, trial = Planted(problem.network, update_of(problem.network)), trials[-1]
     if problem.network.task == "infer":
         weights, images = expected.weights(), data.images[trial.batches.ravel()]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samestep.diagnose.lookalikes import lookalike
 from samestep.diagnose.search import diagnose
 from samestep.errors import CellError
 from samestep.measure.session import Session, open_session
@@ -116,6 +117,7 @@ def check_parity(session: Session, expected: Expected, explain: bool = True, rat
     if explain and limit < median.value < math.inf and cell.problem.precision == "fp32":
         last = max(number for number, score in enumerate(scores) if score.value > limit)
         fault += f"; {diagnose(expected, _CUTS[: last + 1], tried[last].answer, rate_is_right)}"
+    fault = fault or lookalike(expected, [x.answer for x in tried]) or ""
     return Checked(result, median, times[0], sum(times), fault)
 
 

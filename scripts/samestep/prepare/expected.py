@@ -3,7 +3,7 @@
 import functools
 import math
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -99,9 +99,17 @@ class Expected:
                 np.savez(folder / f"{number}.npz", *_finite(trial.change), *trial.counted or ())
             (folder / "calibration.json").write_text(calibration.model_dump_json())
 
-        # Training trials do not depend on the full training's length or order.
-        shared = {"shuffle": True} | ({"epochs": 0} if self.problem.network.task == "train" else {})
-        return cache.ensure(_entry("trials", self.problem.model_copy(update=shared)), fill)
+        return cache.ensure(self.beside_trials("trials"), fill)
+
+    def beside_trials(self, kind: str) -> Path:
+        """A cache entry for what depends on the trials alone, and not on the full training's length or order."""
+        shared = {"epochs": 0} if self.problem.network.task == "train" else {}
+        return _entry(kind, self.shuffled.problem.model_copy(update=shared))
+
+    @property
+    def shuffled(self) -> "Expected":
+        """The same with shuffling, under which the trials' batches are indices into the data set itself."""
+        return replace(self, problem=self.problem.model_copy(update={"shuffle": True}))
 
     def calibration(self) -> Calibration:
         return Calibration.model_validate_json((self._trials() / "calibration.json").read_bytes())

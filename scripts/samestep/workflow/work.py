@@ -4,10 +4,12 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from samestep import disks
+from samestep.diagnose import lookalikes
 from samestep.errors import CellError, UserError
 from samestep.files import write_atomically
 from samestep.measure.machine import hold_machine
@@ -47,10 +49,11 @@ def _or_trouble(work: Callable[[], T], cell: Cell, log: Path) -> T | Outcome:
 
 def _worked_out(cell: Cell, log: Path) -> Expected:
     expected = expect(cell.problem, log)
-    expected.calibration()
+    for problem in filter(None, (cell.problem, under_sgd(cell.problem))):
+        (checked := replace(expected, problem=problem)).calibration()
+        if lookalikes.applies(checked):
+            lookalikes.faulty_answers(checked)
     expected.band()
-    if second := under_sgd(cell.problem):
-        expect(second, log).calibration()
     return expected
 
 
