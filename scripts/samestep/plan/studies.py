@@ -146,7 +146,8 @@ def _select_part(study: Study, part: dict[str, Any], settings: Settings, machine
 def _row_of(cell: Cell) -> tuple[object, ...]:
     """What tells a cell's row from the others of its table."""
     problem = cell.problem
-    return (cell.label, cell.threads, problem.dataset.digest, problem.batch, problem.precision, problem.shuffle)
+    settings = (cell.threads, problem.dataset.digest, problem.batch, problem.precision, problem.shuffle)
+    return (cell.runner, cell.at, problem.network.label, cell.device, *settings)
 
 
 def select_study(name: str, settings: Settings, machine: Machine) -> tuple[Settings, list[Cell]]:
