@@ -2,16 +2,20 @@
 The runner protocol for Julia (docs/protocol.md). Needs only the standard library.
 
 Julia's arrays are column-major, so every shape is the protocol's in reverse: an image is (column, row, channel),
-a dense weight is (in, out), and a convolution's is (column, row, in, out). Indices and labels count from 1.
+a dense weight is (in, out), and a convolution's is (column, row, in, out). A sequence is (width, place).
+Indices, labels, tokens and a tensor's `index` count from 1.
 
 A runner is a type with a constructor that takes a `Setup`, and methods of `describe`, `load!`, `train!`, `infer` and
 `save`. Each of them returns once the device has finished.
+
+`Slot`, `Optimizer`, `walk` and `tensors` are not exported, since frameworks use such names too.
 """
 module SamestepKit
 
 export Layer, Setup, Unavailable, Unsupported, serve
 
 include("json.jl")
+include("setup.jl")
 
 "The framework cannot do this cell."
 struct Unsupported <: Exception
@@ -23,39 +27,10 @@ struct Unavailable <: Exception
     reason::String
 end
 
-struct Layer
-    type::String
-    input::Dims
-    output::Dims
-    kernel::Int
-    stride::Int
-    padding::Int
-end
-
-struct Setup
-    runner::String
-    options::Dict{String,String}
-    device::String
-    precision::String
-    threads::Int
-    task::String
-    batch::Int
-    batch_varies::Bool
-    shuffle::Bool
-    learning_rate::Float64
-    momentum::Float64
-    images::Matrix{Float32}  # one column per sample
-    labels::Vector{Int32}
-    shape::Dims
-    classes::Int
-    layers::Vector{Layer}
-    parameters::Vector{Dims}
-end
-
 "`describe(runner)`: a named tuple of `version` and `device`, and optionally `device_name` and `details`."
 function describe end
 
-"`load!(runner, weights)`: takes these weights, and sets momentum to zero."
+"`load!(runner, weights)`: takes these weights, and sets the optimiser's state to zero."
 function load! end
 
 "`save(runner)`: the weights in host memory, in the order and layout in which they were loaded."
@@ -64,29 +39,13 @@ function save end
 "One step for each column of indices."
 train!(runner, batches) = throw(Unsupported("this runner does not train"))
 
-"The logits of each column of indices, as a vector of (class, sample) matrices in host memory."
+"The logits of each column of indices, in host memory: a vector of (class, sample) or (class, place, sample) arrays."
 infer(runner, batches) = throw(Unsupported("this runner does not infer"))
 
 "Peak bytes on the accelerator, if the framework tells."
 device_memory(runner) = nothing
 
-reversed(shape) = Dims(reverse(shape))
-read_array(file, T, shape) = read!(file, Array{T}(undef, shape))
 write_floats(path, tensors) = open(file -> foreach(x -> write(file, convert(Array{Float32}, x)), tensors), path, "w")
-
-Layer(x::Dict) = Layer(x["type"], reversed(x["input"]), reversed(x["output"]), x["kernel"], x["stride"], x["padding"])
-
-function Setup(request::Dict)
-    read = Dict{String,Any}(
-        "images" => read_array(request["images"], Float32, (prod(request["shape"]), request["count"])),
-        "labels" => read_array(request["labels"], Int32, request["count"]) .+ Int32(1),
-        "shape" => reversed(request["shape"]),
-        "layers" => map(Layer, request["layers"]),
-        "parameters" => map(reversed, request["parameters"]),
-    )
-    fields = merge(request, read)
-    return Setup((fields[String(name)] for name in fieldnames(Setup))...)
-end
 
 function answer(runner, setup::Setup, request::Dict)
     verb = request["verb"]

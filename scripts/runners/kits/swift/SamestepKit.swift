@@ -1,4 +1,5 @@
 // The runner protocol for Swift (docs/protocol.md). Needs only Foundation; compile it together with the runner.
+// It shares the runner's module, so it is one file, and keeps its further types inside `Layer` and `Setup`.
 
 import Foundation
 
@@ -11,13 +12,42 @@ enum Refusal: Error {
     case unavailable(String)
 }
 
+/// A layer, with its shapes for one sample. A field that does not concern its type is zero or empty.
 struct Layer: Codable {
+    /// One tensor of a layer.
+    struct Slot: Codable {
+        /// Within its layer, such as `weight`, `running_var` or `query.bias`.
+        let name: String
+        let shape: [Int]
+        /// Its place among the weights that `load` takes and `save` gives.
+        let index: Int
+        /// Running statistics are not trained. AdamW's weight decay applies only where `decays` is true.
+        let trained, decays: Bool
+    }
+
     let type: String
     let input, output: [Int]
     let kernel, stride, padding: Int
+    var bias = false
+    var heads = 0, vocabulary = 0
+    /// Of a norm. `momentum` is the batch's share in the running statistics.
+    var epsilon = 0.0, momentum = 0.0
+    var body: [Layer] = [], shortcut: [Layer] = []
+    var tensors: [Slot] = []
+
+    /// This layer and those inside it, in the order of their tensors.
+    var walk: [Layer] { [self] + (body + shortcut).flatMap { $0.walk } }
 }
 
+/// What the harness asks for. It is the same under each version of the protocol.
 struct Setup: Codable {
+    /// `sgd`, with `Setup.momentum`; or `adamw`, with these.
+    struct Optimizer: Codable {
+        let name: String
+        let betas: [Double]
+        let epsilon, weightDecay: Double
+    }
+
     let runner, device, precision, task, images, labels: String
     let options: [String: String]
     let threads, batch, count, classes: Int
@@ -26,9 +56,55 @@ struct Setup: Codable {
     let shape: [Int]
     let layers: [Layer]
     let parameters: [[Int]]
+    let optimizer: Optimizer
+    /// The length of a window of text; 0 for images.
+    let context: Int
 
+    /// All tensors, in the order of `parameters`.
+    var tensors: [Layer.Slot] { layers.flatMap { $0.walk }.flatMap { $0.tensors } }
+
+    /// For text, each window's tokens as whole numbers.
     func readImages() throws -> [Float] { try readArray(images, count: count * shape.product) }
-    func readLabels() throws -> [Int32] { try readArray(labels, count: count) }
+    /// For text, the next token at each place of each window.
+    func readLabels() throws -> [Int32] { try readArray(labels, count: count * max(context, 1)) }
+}
+
+private typealias Message = [String: Any]
+
+/// The message, with these values for the keys that it lacks.
+private func filled(_ message: Any?, _ defaults: Message) -> Message {
+    return defaults.merging(message as? Message ?? [:]) { _, given in given }
+}
+
+private func filledLayers(_ layers: Any?) -> [Message] {
+    var defaults: Message = ["bias": false, "tensors": [Message]()]
+    for key in ["kernel", "stride", "padding", "heads", "vocabulary", "epsilon", "momentum"] { defaults[key] = 0 }
+    return (layers as? [Message] ?? []).map { given in
+        var layer = filled(given, defaults)
+        for part in ["body", "shortcut"] { layer[part] = filledLayers(given[part]) }
+        return layer
+    }
+}
+
+/// The layers of protocol 1 as protocol 2 would give them.
+private func withTensors(_ request: Message) -> [Message] {
+    var shapes = (request["parameters"] as? [Any] ?? []).enumerated().makeIterator()
+    return (request["layers"] as? [Message] ?? []).map { layer in
+        guard ["dense", "conv"].contains(layer["type"] as? String) else { return layer }
+        let slots = ["weight", "bias"].compactMap { (name: String) -> Message? in
+            guard let (index, shape) = shapes.next() else { return nil }
+            return ["name": name, "shape": shape, "index": index, "trained": true, "decays": false]
+        }
+        return filled(layer, ["bias": true, "tensors": slots])
+    }
+}
+
+private func readSetup(_ line: Data, _ decoder: JSONDecoder) throws -> Setup {
+    var request = try filled(JSONSerialization.jsonObject(with: line), ["protocol": 1, "context": 0])
+    request["layers"] = filledLayers(request["protocol"] as? Int == 1 ? withTensors(request) : request["layers"])
+    let sgd: Message = ["name": "sgd", "betas": [0, 0], "epsilon": 0, "weight_decay": 0]
+    request["optimizer"] = filled(request["optimizer"], sgd)
+    return try decoder.decode(Setup.self, from: JSONSerialization.data(withJSONObject: request))
 }
 
 /// Every method returns once the device has finished. Tensors are flat and row-major.
@@ -37,9 +113,11 @@ protocol Runner: AnyObject {
     var version: String { get }
     var device: String { get }
     var deviceName: String { get }
+    /// Facts for the record. There are none by default.
+    var details: [String: String] { get }
     /// Peak bytes on the accelerator, if the framework tells.
     var deviceMemory: Int? { get }
-    /// Takes these weights, and sets momentum to zero.
+    /// Takes these weights, and sets the optimiser's state to zero.
     func load(_ weights: [[Float]]) throws
     /// One step for each batch of indices.
     func train(_ batches: [[Int32]]) throws
@@ -47,6 +125,10 @@ protocol Runner: AnyObject {
     func infer(_ batches: [[Int32]]) throws -> [[Float]]
     /// The weights, in the order and layout in which they were loaded.
     func save() throws -> [[Float]]
+}
+
+extension Runner {
+    var details: [String: String] { [:] }
 }
 
 /// The version of the frameworks that come with the system.
@@ -62,9 +144,10 @@ extension Array where Element == Int {
 
 private func readArray<Value>(_ path: String, count: Int) throws -> [Value] {
     let data = try Data(contentsOf: URL(fileURLWithPath: path))
-    guard data.count >= count * MemoryLayout<Value>.stride else { throw Refusal.error("\(path) is too short") }
+    let size = count * MemoryLayout<Value>.stride
+    guard data.count >= size else { throw Refusal.error("\(path) is too short") }
     return [Value](unsafeUninitializedCapacity: count) { buffer, filled in
-        _ = data.copyBytes(to: buffer, from: 0..<(count * MemoryLayout<Value>.stride))
+        data.prefix(size).withUnsafeBytes { UnsafeMutableRawBufferPointer(buffer).copyMemory(from: $0) }
         filled = count
     }
 }
@@ -104,10 +187,11 @@ private func answer<R: Runner>(_ line: Data, _ state: inout (runner: R, setup: S
     decoder.keyDecodingStrategy = .convertFromSnakeCase
     let request = try decoder.decode(Request.self, from: line)
     if request.verb == "setup" {
-        let setup = try decoder.decode(Setup.self, from: line)
+        let setup = try readSetup(line, decoder)
         let runner = try R(setup: setup)
         state = (runner: runner, setup: setup)
-        return ["version": runner.version, "device": runner.device, "device_name": runner.deviceName]
+        let named = ["version": runner.version, "device": runner.device, "device_name": runner.deviceName]
+        return filled(named, ["details": runner.details])
     }
     guard let runner = state?.runner, let setup = state?.setup else { throw Refusal.error("setup must come first") }
     switch request.verb {
@@ -127,6 +211,10 @@ private func answer<R: Runner>(_ line: Data, _ state: inout (runner: R, setup: S
     }
     return [:]
 }
+
+#if !canImport(ObjectiveC)
+private func autoreleasepool<Value>(_ body: () throws -> Value) rethrows -> Value { try body() }
+#endif
 
 /// Answers the harness until it closes the channel. Standard output joins standard error.
 func serve<R: Runner>(_ type: R.Type) throws {
