@@ -13,9 +13,13 @@ final class GraphRunner: Runner {
     private(set) var deviceMemory: Int?
 
     private let setup: Setup
+    private let gather: Gather
     private let step: Step
+    private let execution = MPSGraphExecutionDescriptor()
     private let queue: MTLCommandQueue
     private let dataSet: Values
+    /// Where the gather leaves a batch for a training step.
+    private let batchImages, batchTargets: Tensor
     /// A step reads one copy of the state and writes the other, and then they change places.
     private var state: [Tensor] = []
     private var spare: [Tensor] = []
@@ -33,13 +37,21 @@ final class GraphRunner: Runner {
         try images.write(setup.readImages())
         targets.write(oneHot)
 
-        let step = try Step(setup)
-        var dataSet: Values = [step.images: images.data]
-        if setup.task == "train" { dataSet[step.targets] = targets.data }
+        let gather = Gather(setup)
+        var dataSet: Values = [gather.allImages: images.data]
+        if setup.task == "train" { dataSet[gather.allTargets] = targets.data }
+        step = try Step(setup, after: gather)
+        batchImages = try Tensor(shape: [setup.batch, setup.shape.product], on: gpu)
+        batchTargets = try Tensor(shape: [setup.batch, setup.classes], on: gpu)
         self.setup = setup
-        self.step = step
+        self.gather = gather
         self.queue = queue
         self.dataSet = dataSet
+
+        // The default level may move 16-bit work to the Neural Engine, and this row is the GPU's.
+        let compilation = MPSGraphCompilationDescriptor()
+        if setup.precision != "fp32" { compilation.optimizationLevel = .level0 }
+        execution.compilationDescriptor = compilation
     }
 
     func load(_ weights: [[Float]]) throws {
@@ -51,8 +63,11 @@ final class GraphRunner: Runner {
 
     func train(_ batches: [[Int32]]) throws {
         let commands = MPSCommandBuffer(from: queue)
+        let gathered: Values = [gather.images: batchImages.data, gather.targets: batchTargets.data]
+        let inputs: Values = [step.images: batchImages.data, step.targets: batchTargets.data]
         for batch in batches {
-            try encode(batch, to: commands, results: Dictionary(uniqueKeysWithValues: zip(step.nextState, data(spare))))
+            try encode(gather.graph, feeds: feeds(batch), results: gathered, to: commands)
+            encodeStep(feeds: inputs, results: values(step.nextState, spare), to: commands)
             (state, spare) = (spare, state)
         }
         try finish(commands)
@@ -63,7 +78,7 @@ final class GraphRunner: Runner {
         var outputs: [Tensor] = []
         for batch in batches {
             let logits = try Tensor(shape: [setup.batch, setup.classes], on: queue.device)
-            try encode(batch, to: commands, results: [step.logits: logits.data])
+            try encodeStep(feeds: feeds(batch), results: [step.logits: logits.data], to: commands)
             outputs.append(logits)
         }
         try finish(commands)
@@ -72,20 +87,29 @@ final class GraphRunner: Runner {
 
     func save() throws -> [[Float]] { state.prefix(setup.parameters.count).map { $0.read() } }
 
-    private func data(_ tensors: [Tensor]) -> [MPSGraphTensorData] { tensors.map { $0.data } }
+    private func values(_ keys: [MPSGraphTensor], _ tensors: [Tensor]) -> Values {
+        return Dictionary(uniqueKeysWithValues: zip(keys, tensors.map { $0.data }))
+    }
 
-    /// Sends the step before this one to the GPU, and encodes this one while that runs.
-    private func encode(_ batch: [Int32], to commands: MPSCommandBuffer, results: Values) throws {
+    /// What the gather takes for this batch.
+    private func feeds(_ batch: [Int32]) throws -> Values {
         let indices = try Tensor(shape: [batch.count], type: .int32, on: queue.device)
         indices.write(batch)
-        var feeds = dataSet
-        feeds[step.indices] = indices.data
-        for (placeholder, tensor) in zip(step.state, state) { feeds[placeholder] = tensor.data }
+        return dataSet.merging([gather.indices: indices.data]) { $1 }
+    }
+
+    private func encode(_ graph: MPSGraph, feeds: Values, results: Values, to commands: MPSCommandBuffer) {
         autoreleasepool {
-            commands.commitAndContinue()
-            step.graph.encode(
-                to: commands, feeds: feeds, targetOperations: nil, resultsDictionary: results, executionDescriptor: nil)
+            graph.encode(
+                to: commands, feeds: feeds, targetOperations: nil, resultsDictionary: results,
+                executionDescriptor: execution)
         }
+    }
+
+    /// Sends what has been encoded to the GPU, and encodes this step while that runs.
+    private func encodeStep(feeds: Values, results: Values, to commands: MPSCommandBuffer) {
+        autoreleasepool { commands.commitAndContinue() }
+        encode(step.graph, feeds: feeds.merging(values(step.state, state)) { $1 }, results: results, to: commands)
     }
 
     private func finish(_ commands: MPSCommandBuffer) throws {
