@@ -82,7 +82,7 @@ class Run:
         for order in orders:  # one file each, so that a job reads only its own
             # Tables may share a cell, whose rounds are adaptive if they are so for any.
             if not (path := self._order_path(order.folder)).exists() or order.adaptive:
-                path.write_text(order.model_dump_json(exclude_defaults=True), "utf-8")
+                path.write_text(order.model_dump_json(), "utf-8")
         for name, folder in plan.preparations.items():
             write_atomically(self.folder / "preparations" / name, str(folder))
         write_atomically(self.folder / f"{table_name(plan.study)}.json", plan.model_dump_json(exclude_unset=True))
