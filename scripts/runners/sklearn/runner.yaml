@@ -4,9 +4,7 @@ environment: sklearn
 packages: [scikit-learn]
 layers: [dense, relu, tanh, flatten]
 lacks:
-  conv: &dense-only MLPClassifier has only dense layers, one after another
-  maxpool: *dense-only
-  avgpool: *dense-only
+  avgpool: &dense-only MLPClassifier has only dense layers, one after another
   batchnorm: *dense-only
   layernorm: *dense-only
   residual: *dense-only
