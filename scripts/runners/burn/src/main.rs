@@ -2,28 +2,47 @@
 
 mod device;
 mod network;
+mod weights;
 
+use burn::module::{ParamGroup, ParamId};
 use burn::nn::loss::CrossEntropyLossConfig;
-use burn::optim::{GradientsParams, ModuleOptimizer, SgdConfig, momentum::MomentumConfig};
+use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer, SgdConfig, momentum::MomentumConfig};
 use burn::prelude::*;
 use burn::tensor::FloatDType;
-use network::Network;
-use samestep_kit::{About, Batches, Data, Result, Runner, Setup, serve};
+use burn::tensor::kind::Basic;
+use network::{Batch, Layer};
+use samestep_kit::{About, Batches, Data, Optimizer, Result, Runner, Setup, serve, unsupported};
+use weights::Loader;
+
+enum Dataset {
+    Images { images: Tensor<4>, labels: Tensor<1, Int> },
+    Text { tokens: Tensor<2, Int>, next: Tensor<2, Int> },
+}
 
 struct Burn {
     setup: Setup,
     device: Device,
     dtype: FloatDType,
-    images: Tensor<4>,
-    labels: Tensor<1, Int>,
-    network: Network,
+    dataset: Dataset,
+    layers: Vec<Layer>,
     optimizer: ModuleOptimizer,
 }
 
-fn sgd(setup: &Setup) -> ModuleOptimizer {
-    // burn dampens by 0.1 unless told otherwise.
-    let momentum = MomentumConfig::new().with_momentum(setup.momentum).with_dampening(0.0);
-    SgdConfig::new().with_momentum(Some(momentum)).init()
+fn optimizer(setup: &Setup, decaying: Vec<ParamId>) -> Result<ModuleOptimizer> {
+    match setup.optimizer {
+        Optimizer::Sgd => {
+            // burn dampens by 0.1 unless told otherwise.
+            let momentum = MomentumConfig::new().with_momentum(setup.momentum).with_dampening(0.0);
+            Ok(SgdConfig::new().with_momentum(Some(momentum)).init())
+        }
+        Optimizer::AdamW { betas, epsilon, weight_decay } => {
+            let adamw = AdamWConfig::new().with_beta_1(betas[0] as f32).with_beta_2(betas[1] as f32);
+            let adamw = adamw.with_epsilon(epsilon as f32);
+            let with_decay = adamw.clone().with_weight_decay(weight_decay as f32).build();
+            Ok(adamw.with_weight_decay(0.0).init().with_group(ParamGroup::from_ids(decaying), with_decay, None))
+        }
+        other => unsupported(format!("this runner has no optimiser {other:?}")),
+    }
 }
 
 impl Burn {
@@ -37,28 +56,38 @@ impl Burn {
         };
         let [channels, rows, columns] = setup.shape;
         let images = TensorData::new(data.images, [setup.count, channels, rows, columns]);
-        Ok(Box::new(Self {
-            images: Tensor::from_data(images, &device),
-            labels: Tensor::from_data(data.labels.as_slice(), &device),
-            network: Network::default(),
-            optimizer: sgd(&setup),
-            setup,
-            device,
-            dtype,
-        }))
+        let images = Tensor::<4>::from_data(images, &device);
+        let labels = Tensor::<1, Int>::from_data(data.labels.as_slice(), &device);
+        let windows = [setup.count, setup.context];
+        let dataset = match setup.context {
+            0 => Dataset::Images { images, labels },
+            _ => Dataset::Text { tokens: images.int().reshape(windows), next: labels.reshape(windows) },
+        };
+        let optimizer = optimizer(&setup, Vec::new())?;
+        Ok(Box::new(Self { setup, device, dtype, dataset, layers: Vec::new(), optimizer }))
     }
 
-    /// One step's images and labels: slices, unless batches are shuffled.
-    fn batch(&self, batches: &Batches, indices: &Tensor<1, Int>, step: usize) -> (Tensor<4>, Tensor<1, Int>) {
-        let (images, labels) = (self.images.clone(), self.labels.clone());
+    /// One step's rows of `data`: a slice, unless batches are shuffled.
+    fn rows<const D: usize, K: Basic>(
+        &self,
+        data: &Tensor<D, K>,
+        batches: &Batches,
+        indices: &Tensor<1, Int>,
+        step: usize,
+    ) -> Tensor<D, K> {
         let (start, size) = (step * batches.batch, batches.batch);
-        if self.setup.shuffle {
-            let rows = indices.clone().narrow(0, start, size);
-            (images.select(0, rows.clone()), labels.select(0, rows))
-        } else {
-            let first = batches.indices[start] as usize;
-            (images.narrow(0, first, size), labels.narrow(0, first, size))
+        match self.setup.shuffle {
+            true => data.clone().select(0, indices.clone().narrow(0, start, size)),
+            false => data.clone().narrow(0, batches.indices[start] as usize, size),
         }
+    }
+
+    fn logits(&self, batches: &Batches, indices: &Tensor<1, Int>, step: usize) -> Tensor<2> {
+        let batch = match &self.dataset {
+            Dataset::Images { images, .. } => Batch::Images(self.rows(images, batches, indices, step)),
+            Dataset::Text { tokens, .. } => Batch::Tokens(self.rows(tokens, batches, indices, step)),
+        };
+        network::logits(&self.layers, batch, self.dtype)
     }
 }
 
@@ -68,33 +97,36 @@ impl Runner for Burn {
     }
 
     fn load(&mut self, weights: Vec<Vec<f32>>) -> Result<()> {
-        self.network = Network::new(weights, &self.setup.parameters, &self.device);
-        self.optimizer = sgd(&self.setup);
+        let mut loader = Loader { setup: &self.setup, device: &self.device, weights, decaying: Vec::new() };
+        self.layers = loader.layers(&self.setup.network);
+        self.optimizer = optimizer(&self.setup, loader.decaying)?;
         Ok(self.device.sync()?)
     }
 
     fn train(&mut self, batches: &Batches) -> Result<()> {
+        weights::bias_variances(&mut self.layers, batches.batch);
         let indices = Tensor::from_data(batches.indices.as_slice(), &self.device);
         let loss = CrossEntropyLossConfig::new().init(&self.device);
         for step in 0..batches.steps {
-            let (x, y) = self.batch(batches, &indices, step);
-            let network = std::mem::take(&mut self.network);
-            let logits = network.forward(&self.setup.layers, x, self.dtype);
-            let gradients = GradientsParams::from_grads(loss.forward(logits, y).backward(), &network);
-            self.network = self.optimizer.step(self.setup.learning_rate, network, gradients);
+            let targets = match &self.dataset {
+                Dataset::Images { labels, .. } => self.rows(labels, batches, &indices, step),
+                Dataset::Text { next, .. } => self.rows(next, batches, &indices, step).flatten(0, 1),
+            };
+            let gradients = loss.forward(self.logits(batches, &indices, step), targets).backward();
+            let gradients = GradientsParams::from_grads(gradients, &self.layers);
+            self.layers = self.optimizer.step(self.setup.learning_rate, std::mem::take(&mut self.layers), gradients);
         }
         Ok(self.device.sync()?)
     }
 
     fn infer(&mut self, batches: &Batches) -> Result<Vec<f32>> {
         let indices = Tensor::from_data(batches.indices.as_slice(), &self.device);
-        let images = (0..batches.steps).map(|step| self.batch(batches, &indices, step).0);
-        let logits = images.map(|x| self.network.forward(&self.setup.layers, x, self.dtype));
+        let logits = (0..batches.steps).map(|step| self.logits(batches, &indices, step));
         Ok(Tensor::cat(logits.collect(), 0).try_into_data()?.try_into_vec()?)
     }
 
     fn save(&mut self) -> Result<Vec<Vec<f32>>> {
-        self.network.weights()
+        weights::tensors(&self.layers).into_iter().map(|data| Ok(data.try_into_vec()?)).collect()
     }
 
     fn device_memory(&self) -> Option<u64> {

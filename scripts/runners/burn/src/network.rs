@@ -1,77 +1,151 @@
-//! The layer list as a burn module.
+//! The network as a burn module, and its forward pass.
 
-use burn::module::Param;
+use burn::module::{ModuleMapper, Param};
+use burn::nn::attention::{MhaInput, MultiHeadAttention, generate_autoregressive_mask};
+use burn::nn::conv::Conv2d;
+use burn::nn::pool::{AdaptiveAvgPool2d, AvgPool2d, MaxPool2d};
+use burn::nn::{BatchNorm, Embedding, Gelu, LayerNorm, Linear, Relu, Tanh};
 use burn::prelude::*;
 use burn::tensor::FloatDType;
-use burn::tensor::activation::relu;
-use burn::tensor::module::{conv2d, linear, max_pool2d};
-use burn::tensor::ops::{ConvOptions, MaxPoolOptions};
-use samestep_kit::{Kind, Layer, Result};
+use std::borrow::Cow;
+use std::f64::consts::FRAC_1_SQRT_2;
 
-#[derive(Module, Debug, Default)]
-pub struct Network {
-    kernels: Vec<Param<Tensor<4>>>,
-    /// (in, out), as burn's `Linear` holds them.
-    matrices: Vec<Param<Tensor<2>>>,
-    /// Those of the convolutions, then those of the dense layers.
-    biases: Vec<Param<Tensor<1>>>,
+#[derive(Module, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box is not a module")]
+pub enum Layer {
+    Dense(Linear),
+    Conv(Conv2d),
+    MaxPool(MaxPool2d),
+    AvgPool(AvgPool2d),
+    GlobalAvgPool(AdaptiveAvgPool2d),
+    Relu(Relu),
+    Tanh(Tanh),
+    Gelu(Gelu),
+    ErfGelu(ErfGelu),
+    Flatten(Flatten),
+    BatchNorm(ScaledBatchNorm),
+    LayerNorm(LayerNorm),
+    Embedding(Embeddings),
+    Attention(MultiHeadAttention),
+    Residual(Residual),
 }
 
-fn transposed(matrix: &[f32], columns: usize) -> Vec<f32> {
-    (0..columns).flat_map(|column| matrix[column..].iter().step_by(columns).copied()).collect()
+/// GELU written with `erf`. On CubeCL's backends, the gradient of `Gelu` is that of the tanh approximation.
+#[derive(Module, Debug)]
+pub struct ErfGelu;
+
+#[derive(Module, Debug)]
+pub struct Flatten;
+
+/// burn's running variance is the biased one, so in training it is held as `scale` times the unbiased one.
+#[derive(Module, Debug)]
+pub struct ScaledBatchNorm {
+    pub norm: BatchNorm,
+    /// How many values of a channel each sample has.
+    pub places: usize,
+    pub scale: f64,
 }
 
-fn activate<const D: usize>(x: Tensor<D>, kind: Kind) -> Tensor<D> {
-    match kind {
-        Kind::Relu => relu(x),
-        Kind::Tanh => x.tanh(),
-        _ => x,
-    }
+#[derive(Module, Debug)]
+pub struct Embeddings {
+    pub token: Embedding,
+    pub position: Embedding,
 }
 
-impl Network {
-    pub fn new(weights: Vec<Vec<f32>>, shapes: &[Vec<usize>], device: &Device) -> Self {
-        let mut network = Self::default();
-        for (values, shape) in weights.into_iter().zip(shapes) {
-            match shape[..] {
-                [outputs, inputs] => {
-                    let data = TensorData::new(transposed(&values, inputs), [inputs, outputs]);
-                    network.matrices.push(Param::from_data(data, device));
-                }
-                [size] => network.biases.push(Param::from_data(TensorData::new(values, [size]), device)),
-                _ => network.kernels.push(Param::from_data(TensorData::new(values, shape.clone()), device)),
-            }
+#[derive(Module, Debug)]
+pub struct Residual {
+    pub body: Vec<Layer>,
+    pub shortcut: Vec<Layer>,
+}
+
+/// What passes between layers. A tensor's rank is part of its type.
+#[derive(Clone)]
+pub enum Batch {
+    Tokens(Tensor<2, Int>),
+    Flat(Tensor<2>),
+    Sequences(Tensor<3>),
+    Images(Tensor<4>),
+}
+
+use Batch::{Flat, Images, Sequences, Tokens};
+
+/// Applies an expression that suits any rank.
+macro_rules! at_any_rank {
+    ($batch:expr, |$x:ident| $result:expr) => {
+        match $batch {
+            Flat($x) => Flat($result),
+            Sequences($x) => Sequences($result),
+            Images($x) => Images($result),
+            Tokens(_) => panic!("tokens need an embedding"),
         }
-        network
-    }
+    };
+}
 
-    pub fn weights(&self) -> Result<Vec<Vec<f32>>> {
-        let kernels = self.kernels.iter().map(|kernel| kernel.val().into_data());
-        let matrices = self.matrices.iter().map(|matrix| matrix.val().transpose().into_data());
-        let pairs = kernels.chain(matrices).zip(&self.biases);
-        let tensors = pairs.flat_map(|(weight, bias)| [weight, bias.val().into_data()]);
-        tensors.map(|data| Ok(data.try_into_vec()?)).collect()
-    }
+struct Cast(FloatDType);
 
-    /// The logits, with products and activations in `dtype`.
-    pub fn forward(&self, layers: &[Layer], images: Tensor<4>, dtype: FloatDType) -> Tensor<2> {
-        let mut kernels = self.kernels.iter().map(|kernel| kernel.val().cast(dtype));
-        let mut matrices = self.matrices.iter().map(|matrix| matrix.val().cast(dtype));
-        let mut biases = self.biases.iter().map(|bias| bias.val().cast(dtype));
-        let mut layers = layers.iter();
-        let features = layers.by_ref().take_while(|layer| layer.kind != Kind::Flatten);
-        let x = features.fold(images.cast(dtype), |x, layer| match layer.kind {
-            Kind::Conv => {
-                let options = ConvOptions::new([layer.stride; 2], [layer.padding; 2], [1, 1], 1);
-                conv2d(x, kernels.next().unwrap(), biases.next(), options)
+impl ModuleMapper for Cast {
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        param.map(|tensor| tensor.cast(self.0))
+    }
+}
+
+/// The module with its weights in `dtype`. Their gradients still reach the fp32 ones.
+fn cast<M: Module>(module: &M, dtype: FloatDType) -> Cow<'_, M> {
+    match dtype {
+        FloatDType::F32 => Cow::Borrowed(module),
+        _ => Cow::Owned(module.clone().map(&mut Cast(dtype))),
+    }
+}
+
+impl Layer {
+    fn forward(&self, batch: Batch, dtype: FloatDType) -> Batch {
+        let fp32 = FloatDType::F32;
+        match (self, batch) {
+            (Self::Dense(dense), batch) => at_any_rank!(batch, |x| cast(dense, dtype).forward(x)),
+            (Self::Conv(conv), Images(x)) => Images(cast(conv, dtype).forward(x)),
+            (Self::MaxPool(pool), Images(x)) => Images(pool.forward(x)),
+            (Self::AvgPool(pool), Images(x)) => Images(pool.forward(x)),
+            (Self::GlobalAvgPool(pool), Images(x)) => Images(pool.forward(x)),
+            (Self::Relu(relu), batch) => at_any_rank!(batch, |x| relu.forward(x)),
+            (Self::Tanh(tanh), batch) => at_any_rank!(batch, |x| tanh.forward(x)),
+            (Self::Gelu(gelu), batch) => at_any_rank!(batch, |x| gelu.forward(x)),
+            (Self::ErfGelu(_), batch) => at_any_rank!(batch, |x| x.clone() * ((x * FRAC_1_SQRT_2).erf() + 1.0) * 0.5),
+            (Self::Flatten(_), Images(x)) => Flat(x.flatten(1, 3)),
+            (Self::Flatten(_), Flat(x)) => Flat(x),
+            (Self::BatchNorm(layer), batch) => at_any_rank!(batch, |x| layer.norm.forward(x.cast(fp32)).cast(dtype)),
+            (Self::LayerNorm(norm), batch) => at_any_rank!(batch, |x| norm.forward(x.cast(fp32)).cast(dtype)),
+            (Self::Embedding(Embeddings { token, position }), Tokens(x)) => {
+                Sequences((token.forward(x) + position.weight.val().unsqueeze()).cast(dtype))
             }
-            Kind::MaxPool => max_pool2d(x, MaxPoolOptions::new([layer.kernel; 2])),
-            kind => activate(x, kind),
-        });
-        let x = layers.fold(x.flatten(1, 3), |x, layer| match layer.kind {
-            Kind::Dense => linear(x, matrices.next().unwrap(), biases.next()),
-            kind => activate(x, kind),
-        });
-        x.cast(FloatDType::F32)
+            (Self::Attention(attention), Sequences(x)) => {
+                let [size, places, _] = x.dims();
+                let mask = generate_autoregressive_mask(size, places, &x.device());
+                Sequences(cast(attention, dtype).forward(MhaInput::self_attn(x).mask_attn(mask)).context)
+            }
+            (Self::Residual(Residual { body, shortcut }), batch) => {
+                match (forward(body, batch.clone(), dtype), forward(shortcut, batch, dtype)) {
+                    (Flat(x), Flat(y)) => Flat(x + y),
+                    (Sequences(x), Sequences(y)) => Sequences(x + y),
+                    (Images(x), Images(y)) => Images(x + y),
+                    _ => panic!("a residual's body and shortcut differ in rank"),
+                }
+            }
+            (layer, _) => panic!("the input does not suit {layer}"),
+        }
     }
+}
+
+fn forward(layers: &[Layer], batch: Batch, dtype: FloatDType) -> Batch {
+    layers.iter().fold(batch, |batch, layer| layer.forward(batch, dtype))
+}
+
+/// A row of logits for each prediction. Products and activations are in `dtype`; norms and embeddings in fp32.
+pub fn logits(layers: &[Layer], batch: Batch, dtype: FloatDType) -> Tensor<2> {
+    let batch = if let Images(x) = batch { Images(x.cast(dtype)) } else { batch };
+    let logits = match forward(layers, batch, dtype) {
+        Flat(x) => x,
+        Sequences(x) => x.flatten(0, 1),
+        _ => panic!("the last layer is not dense"),
+    };
+    logits.cast(FloatDType::F32)
 }

@@ -1,18 +1,23 @@
-//! candle, with momentum written out: its own SGD has none.
+//! candle: the training loop.
 
 mod network;
+mod optimizer;
+mod workarounds;
 
 use candle_core::{DType, Device, Tensor, Var};
+use network::Network;
+use optimizer::Update;
 use samestep_kit::{About, Batches, Data, Result, Runner, Setup, serve};
 
 struct Candle {
     setup: Setup,
     device: Device,
     dtype: DType,
-    images: Tensor,
+    /// Images, or windows of tokens.
+    samples: Tensor,
     labels: Tensor,
     weights: Vec<Var>,
-    velocities: Vec<Tensor>,
+    update: Update,
 }
 
 fn upload(indices: &[i32], device: &Device) -> Result<Tensor> {
@@ -38,11 +43,17 @@ impl Candle {
             _ => DType::F32,
         };
         let [channels, rows, columns] = setup.shape;
+        let samples = Tensor::from_vec(data.images, (setup.count, channels, rows, columns), &device)?;
+        let labels = upload(&data.labels, &device)?;
+        let (samples, labels) = match setup.context {
+            0 => (samples, labels),
+            places => (samples.to_dtype(DType::U32)?.reshape(((), places))?, labels.reshape(((), places))?),
+        };
         Ok(Box::new(Self {
-            images: Tensor::from_vec(data.images, (setup.count, channels, rows, columns), &device)?,
-            labels: upload(&data.labels, &device)?,
+            samples,
+            labels,
             weights: Vec::new(),
-            velocities: Vec::new(),
+            update: Update::Momentum(Vec::new()),
             setup,
             device,
             dtype,
@@ -72,39 +83,33 @@ impl Runner for Candle {
     }
 
     fn load(&mut self, weights: Vec<Vec<f32>>) -> Result<()> {
-        (self.weights, self.velocities) = Default::default();
+        (self.weights, self.update) = (Vec::new(), Update::Momentum(Vec::new()));
         for (values, shape) in weights.into_iter().zip(&self.setup.parameters) {
-            let weight = Var::from_vec(values, shape.as_slice(), &self.device)?;
-            self.velocities.push(weight.zeros_like()?);
-            self.weights.push(weight);
+            self.weights.push(Var::from_vec(values, shape.as_slice(), &self.device)?);
         }
+        self.update = Update::new(&self.setup, &self.weights)?;
         Ok(self.device.synchronize()?)
     }
 
     fn train(&mut self, batches: &Batches) -> Result<()> {
         let indices = upload(&batches.indices, &self.device)?;
-        let weights: Vec<_> = self.weights.iter().map(|weight| weight.as_tensor().clone()).collect();
+        let network = Network::new(&self.setup, &self.weights, self.dtype)?;
         for step in 0..batches.steps {
-            let x = self.rows(&self.images, batches, &indices, step)?;
+            let x = self.rows(&self.samples, batches, &indices, step)?;
             let y = self.rows(&self.labels, batches, &indices, step)?;
-            let logits = network::forward(&self.setup, &weights, &x, self.dtype)?;
-            let gradients = candle_nn::loss::cross_entropy(&logits, &y)?.backward()?;
-            for (weight, velocity) in self.weights.iter().zip(&mut self.velocities) {
-                let gradient = gradients.get(weight).ok_or("a weight has no gradient")?;
-                *velocity = ((&*velocity * self.setup.momentum)? + gradient.detach())?;
-                weight.set(&(weight.detach() - (&*velocity * self.setup.learning_rate)?)?)?;
-            }
+            let loss = candle_nn::loss::cross_entropy(&network.logits(&x)?, &y.flatten_all()?)?;
+            self.update.step(&self.setup, &loss.backward()?)?;
         }
         Ok(self.device.synchronize()?)
     }
 
     fn infer(&mut self, batches: &Batches) -> Result<Vec<f32>> {
         let indices = upload(&batches.indices, &self.device)?;
-        let weights: Vec<_> = self.weights.iter().map(Var::as_detached_tensor).collect();
+        let network = Network::new(&self.setup, &self.weights, self.dtype)?;
         let mut logits = Vec::new();
         for step in 0..batches.steps {
-            let x = self.rows(&self.images, batches, &indices, step)?;
-            logits.push(network::forward(&self.setup, &weights, &x, self.dtype)?);
+            let x = self.rows(&self.samples, batches, &indices, step)?;
+            logits.push(network.logits(&x)?);
         }
         to_host(&Tensor::cat(&logits, 0)?)
     }
