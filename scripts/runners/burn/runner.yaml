@@ -5,14 +5,17 @@ packages: [burn, burn-*]
 command: ["{build}/burn-runner"]
 build:
   cargo: {binary: burn-runner}
+protocol: 2
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
+optimizers: [sgd, adamw]
 abilities: [varying-batch]
 variants:
   burn:
-    summary: Autodiff and SGD on burn's own backends, Flex on the CPU and CubeCL with fusion and autotuning on GPUs.
+    summary: Stock layers and optimisers on burn's own backends, Flex on the CPU and CubeCL with fusion and autotuning on GPUs.
     devices:
-      cpu:
+      cpu: &on-cpu
         build: {cargo: {features: flex}}
-      cuda:
+      cuda: &on-cuda
         # CubeCL may pick TF32 kernels for fp32 and has no switch; the parity check then shows it.
         environment: rust-cuda
         platforms: [linux-64]
@@ -21,17 +24,25 @@ variants:
           cargo: {features: cuda}
           variables: {CUDA_PATH: &cuda "{env}/targets/x86_64-linux"}
         variables: {CUDA_PATH: *cuda, LD_LIBRARY_PATH: "{env}/lib"}
-      metal:
+      metal: &on-metal
         platforms: [osx-arm64]
         precisions: [fp32, fp16]
         build: {cargo: {features: metal}}
-      wgpu:
+      wgpu: &on-wgpu
         build: {cargo: {features: wgpu}}
         pass_variables: [VK_*, WGPU_*, CUBECL_WGPU_*]
+  burn-erf-gelu:
+    summary: As burn, with GELU written with erf. On GPUs, the gradient of burn's own is that of the tanh approximation.
+    options: {gelu: erf}
+    only_if_named: [mlp, cnn, infer, resnet]
+    only_if_named_on_cpu: [gpt]
+    tasks: [train]
+    devices: {cpu: *on-cpu, cuda: *on-cuda, metal: *on-metal, wgpu: *on-wgpu}
   burn-tch:
     summary: The same loop on burn's libtorch backend, which burn has deprecated.
     environment: rust-torch-burn
     precisions: [fp32, bf16]
+    only_if_named_on_cpu: [resnet, gpt]
     # The variables are explained in ../tch/runner.yaml.
     build:
       cargo: {features: tch}

@@ -5,6 +5,9 @@ packages: [candle-core, candle-*]
 command: ["{build}/candle-runner"]
 build:
   cargo: {binary: candle-runner}
+protocol: 2
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
+optimizers: [sgd, adamw]
 abilities: [varying-batch]
 devices:
   cpu:
@@ -22,13 +25,29 @@ devices:
     build: {cargo: {features: metal}}
 variants:
   candle:
-    summary: Stock layers and autodiff. The gradient of its max_pool2d is scaled wrongly, and misaligned on odd sizes.
-    expect: {cnn: wrong, strided: wrong}
+    summary: Stock layers and autodiff. The gradient of its max_pool2d is scaled wrongly, and its LayerNorm has none.
+    expect: {cnn: wrong, strided: wrong, gpt: wrong, small-gpt: wrong, odd-images: wrong}
   candle-gather-pool:
     summary: As candle, with max-pooling written as argmax and gather, whose gradient is exact.
     options: {pool: gather}
-    only_if_named: [mlp, infer]
+    only_if_named: [mlp, infer, resnet, gpt]
+    expect: {gpt: wrong, small-gpt: wrong}
     devices:
       cpu:
       cuda:
       metal: {options: {conv: product}}  # there, the gradient of conv2d's kernel is wrong too
+  candle-slow-norm:
+    summary: As candle-gather-pool, with candle's layer_norm_slow, which has a gradient.
+    options: {pool: gather, norm: slow}
+    only_if_named: [mlp, cnn, infer, resnet]
+    devices:
+      cpu:
+      cuda:
+      metal: {options: {conv: product}}
+  candle-product-conv:
+    summary: As candle-slow-norm, training with convolution written as one matrix product.
+    contrast: {runner: candle-gather-pool, by: tuning}
+    options: {pool: gather, norm: slow, conv: product}
+    only_if_named: [mlp, infer, gpt]
+    only_if_named_on_cpu: [resnet]
+    tasks: [train]

@@ -6,7 +6,12 @@ packages: [dfdx]
 command: ["{build}/dfdx-runner"]
 build:
   cargo: {binary: dfdx-runner}
-layers: [dense, relu, tanh, flatten]  # its convolutions need nightly Rust
+layers: [dense, relu, tanh, flatten]
+lacks:
+  conv: its convolutions need nightly Rust
+  maxpool: &windows its pooling over windows needs nightly Rust
+  avgpool: *windows
+  attention: its attention layer takes no causal mask
 abilities: [varying-batch]
 devices:
   cpu:
