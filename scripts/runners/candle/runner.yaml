@@ -49,5 +49,4 @@ variants:
     contrast: {runner: candle-gather-pool, by: tuning}
     options: {pool: gather, norm: slow, conv: product}
     only_if_named: [mlp, infer, gpt]
-    only_if_named_on_cpu: [resnet]
     tasks: [train]
