@@ -81,3 +81,29 @@ history:
   rounds: 4
   parts:
     - {epochs: 0}
+
+layers:
+  question: Which kinds of layer does each framework get right, and which of its kernels is furthest behind the best?
+  analysis: layers
+  runners: [torch, jax, tensorflow, keras-jax, mlx, tinygrad, paddle, rlx, candle, burn, tch]
+  rounds: 2
+  parts:
+    - batch: 32
+      epochs: 0
+      models: [bare-images, conv, dense, relu, tanh, gelu, maxpool, avgpool, batchnorm, residual,
+               bare-text, layernorm, attention, adamw]
+      networks:
+        bare-images: {learning_rate: 0.001, layers: [&first {conv: {channels: 16, kernel: 1}}, &last {dense: classes}]}
+        conv: {learning_rate: 0.001, layers: [*first, conv: {channels: 16, padding: 1}, *last]}
+        dense: {learning_rate: 0.001, layers: [*first, dense: 128, *last]}
+        relu: {learning_rate: 0.001, layers: [*first, relu, *last]}
+        tanh: {learning_rate: 0.001, layers: [*first, tanh, *last]}
+        gelu: {learning_rate: 0.001, layers: [*first, gelu, *last]}
+        maxpool: {learning_rate: 0.001, layers: [*first, maxpool: 2, *last]}
+        avgpool: {learning_rate: 0.001, layers: [*first, avgpool: 2, *last]}
+        batchnorm: {learning_rate: 0.001, layers: [*first, batchnorm, *last]}
+        residual: {learning_rate: 0.001, layers: [*first, residual: [relu], *last]}
+        bare-text: &text {context: 64, learning_rate: 0.05, layers: [embedding: 128, *last]}
+        layernorm: {<<: *text, layers: [embedding: 128, layernorm, *last]}
+        attention: {<<: *text, layers: [embedding: 128, attention: 4, *last]}
+        adamw: {<<: *text, learning_rate: 0.001, optimizer: adamw}

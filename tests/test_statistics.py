@@ -14,6 +14,7 @@ from scipy import stats
 from samestep.analyse.intervals import ADAPTIVE_ALPHA, LogMean, geometric_estimate, relative_rate
 from samestep.analyse.rows import make_rows
 from samestep.analyse.stopping import GOALS, rounds_wanted
+from samestep.analyse.studies import analyse_study
 from samestep.analyse.verdict import decide
 from samestep.analyse.warnings import machine_warnings
 from samestep.measure.machine import Watch
@@ -183,3 +184,14 @@ def test_container_limits(tmp_path, files, quota):
     for name, text in files.items():
         (tmp_path / name).write_text(text + "\n")
     assert cpu_quota([tmp_path]) == quota
+
+
+def test_the_layers_study_sets_each_layer_against_the_bare_network_and_the_best_runner():
+    speeds = {"a": {"bare-images": 1280, "relu": 640, "gelu": 128}, "b": {"bare-images": 640, "relu": 320, "gelu": 512}}
+    entries = [
+        made_up(x, around(speed), model=model, network=model) for x in speeds for model, speed in speeds[x].items()
+    ]
+    first, *_, last = analyse_study("layers", make_rows(entries))
+    assert (first["runner"], first["model"], first["best"], first["verdict"]) == ("a", "gelu", "b", "slower")
+    assert (first["times_best"], first["over_bare_us"]) == pytest.approx((4, 900_000), rel=1e-3)
+    assert (last["runner"], last["model"], last["verdict"]) == ("b", "gelu", "best")

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 from samestep.analyse import width
+from samestep.analyse.layers import layer_costs
 from samestep.analyse.pairs import Pair, pairs
 from samestep.analyse.rows import Row
 from samestep.analyse.timeline import timelines
@@ -142,6 +143,18 @@ def _history(rows: Sequence[Row]) -> Iterator[Line]:
             yield _which(point.row) | figures | {"step": point.mark}
 
 
+def _layers(rows: Sequence[Row]) -> Iterator[Line]:
+    for row, added_s, best in layer_costs(rows):
+        yield _which(row) | {
+            "parity": row.parity and row.parity.score,
+            "step_us": _microseconds(row.step_s),
+            "over_bare_us": _microseconds(added_s),
+            "best": best.runner,
+            "times_best": best.over(row),
+            "verdict": "best" if row is best else row.against(best),
+        }
+
+
 _ANALYSES: dict[Analysis, Callable[[Sequence[Row]], Iterator[Line]]] = {
     "width": _width,
     "wrappers": _wrappers,
@@ -151,6 +164,7 @@ _ANALYSES: dict[Analysis, Callable[[Sequence[Row]], Iterator[Line]]] = {
     "precision": _side_by_side("precision"),
     "profile": _profile,
     "history": _history,
+    "layers": _layers,
 }
 
 

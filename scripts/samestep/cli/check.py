@@ -7,7 +7,7 @@ import typer
 
 from samestep import paths
 from samestep.cli.options import Config, ConfigFile, settings_from
-from samestep.errors import CellError, Status
+from samestep.errors import CellError, Status, UserError
 from samestep.plan.cells import Cell
 from samestep.plan.selection import find_machine, select_cells
 
@@ -56,6 +56,10 @@ def check(
     any_device: Annotated[
         bool, typer.Option("--any-device", help="Go on if the device is absent, or is a software adapter.")
     ] = False,
+    explore: Annotated[
+        int | None,
+        typer.Option(min=1, max=10_000, metavar="N", help="Try N random networks, and shrink any that goes wrong."),
+    ] = None,
 ) -> None:
     """Check that runners compute what the reference does. Exits 1 on an outcome that the manifest does not expect."""
     from samestep.measure.machine import hold_machine
@@ -64,6 +68,12 @@ def check(
     machine = find_machine(settings.replace(device="cpu") if any_device else settings)
     if any_device:
         machine = machine.model_copy(update={"devices": settings.device, "hardware": None})
+    if explore:
+        from samestep.cli import explore as exploring
+
+        if full or speed:
+            raise UserError("--explore only checks; leave out --full and --speed")
+        raise typer.Exit(0 if exploring.explore(settings, machine, explore, any_device) else 1)
     good, explained = True, False
     for cell in select_cells(settings, machine):
         if cell.outcome:

@@ -73,6 +73,11 @@ class Session:
     def _ask(self, request: protocol.Request) -> tuple[dict[str, Any], float]:
         return self.channel.ask(**request.model_dump())
 
+    def again(self, cell: Cell, expected: Expected) -> "Session":
+        """Sets the same process up for another network. Only `check --explore` does so, and never with protocol 1."""
+        reply, seconds = self._ask(setup_request(cell, expected.handed_over(self._scratch)))
+        return Session(cell, self.channel, self._scratch, reply, seconds)
+
     def _written(self, batches: Array) -> dict[str, Any]:
         write_raw(path := self._scratch / "batches.i32", batches.astype("<i4"))
         return {"path": str(path), "steps": len(batches), "batch": batches.shape[1]}

@@ -20,7 +20,7 @@ OWN = Path("studies.yaml")
 BUILT_IN = paths.WORKFLOW / OWN
 STUDY_FILES = (BUILT_IN, OWN)
 
-Analysis = Literal["width", "wrappers", "compile", "shapes", "pairs", "precision", "profile", "history"]
+Analysis = Literal["width", "wrappers", "compile", "shapes", "pairs", "precision", "profile", "history", "layers"]
 _EXTRAS: dict[Analysis | None, Extra] = {"shapes": "varying-batch", "profile": "profile"}
 _OF_A_RUN = ("device", "preset", "busy_repeats", "timeout", "host", "strict")
 

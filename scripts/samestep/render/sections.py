@@ -114,6 +114,8 @@ def _plain_lines(rows: Sequence[Row]) -> list[Line]:
 
 def _study_lines(analysis: Analysis | None, rows: Sequence[Row]) -> list[Line]:
     lines = analyse_study(analysis, rows) if analysis else []
+    if analysis == "layers":
+        return [line for own in grouped(lines, lambda line: line["runner"]).values() for line in own[:3]]
     if analysis == "profile":
         cell = ("runner", "model", "hidden", "device", *settings_of(rows[0]))
         cells = grouped(lines, lambda line: tuple(map(line.get, cell))).values()

@@ -1,0 +1,64 @@
+"""`samestep check --explore`: prints what the drawn networks showed."""
+
+import yaml
+
+from samestep import paths
+from samestep.errors import CellError
+from samestep.explore.search import NAME, Explorer, Finding
+from samestep.measure.machine import hold_machine
+from samestep.plan.cells import Cell
+from samestep.plan.selection import Machine, select_cells
+from samestep.plan.settings import Settings
+from samestep.render.text import plural
+
+# The cell that stands for each runner and device. Any runner that has one of the two tasks can do one of these.
+_PLAIN = {
+    f"plain-{task}": {"layers": [{"dense": "classes"}], "learning_rate": 0.01, "task": task, "batch": 1}
+    for task in ("train", "infer")
+}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _as_config(finding: Finding, cell: Cell) -> str:
+    """A settings file that reproduces a finding, with its outcome as a comment."""
+    settings = {"models": NAME, "device": cell.device, "epochs": 0, "threads": cell.threads}
+    settings |= cell.problem.model_dump(include={"seed", "shuffle", "precision"}) | {
+        "networks": {NAME: finding.network}
+    }
+    return (
+        f"# {finding.outcome.status}, in {plural(len(finding.drawn), 'network')}: {finding.outcome.reason}\n"
+        f"# Save this as {NAME}.yaml, and run: samestep check {cell.runner} --configfile {NAME}.yaml\n"
+        + yaml.dump(settings, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
+    )
+
+
+def explore(settings: Settings, machine: Machine, count: int, any_device: bool) -> bool:
+    """Explores each selected runner and device. Returns whether one passed some network, and none failed any."""
+    cells: dict[object, Cell] = {}
+    for cell in select_cells(settings.replace(models=list(_PLAIN), networks=_PLAIN), machine):
+        key = (cell.runner, cell.at, cell.device, cell.detail)
+        cells[key] = cells[key] if key in cells and cells[key].program else cell
+    good, passed = True, False
+    for cell in cells.values():
+        label = cell.label.replace(f" {cell.problem.network.label} ", " ")
+        (log := paths.LOGS / f"explore-{cell.runner}-{cell.device}.log").unlink(missing_ok=True)
+        own = settings.replace(threads=cell.threads, precision=cell.problem.precision)
+        own = own.replace(batch=cell.problem.batch) if settings.batch else own
+        try:
+            if cell.outcome:
+                raise CellError(cell.outcome.status, cell.outcome.reason)
+            with hold_machine(alone=False), Explorer(cell, own, machine, log, any_device) as explorer:
+                explorer.explore(count)
+        except CellError as error:
+            print(f"{label}: {error.status}: {error.reason}", flush=True)
+            continue
+        counts = ", ".join(f"{number} {status}" for status, number in explorer.counts.most_common())
+        print(f"{label}: of {plural(count, 'network')}, {counts}", flush=True)
+        for finding in explorer.findings:
+            print(f"\n{_as_config(finding, cell)}", flush=True)
+        good, passed = good and not explorer.findings, passed or bool(explorer.counts["ok"])
+    return good and passed

@@ -1,0 +1,122 @@
+"""Tries a runner on drawn networks, and gathers what it gets wrong."""
+
+import contextlib
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from samestep.errors import CellError, Status, UserError
+from samestep.explore.drawing import Written, draw_network
+from samestep.explore.shrinking import kinds_in, shrink, without
+from samestep.measure.checks import check_parity
+from samestep.measure.session import Session, open_session
+from samestep.plan.cells import Cell, Outcome
+from samestep.plan.selection import Machine, select_cells
+from samestep.plan.settings import Settings
+from samestep.prepare.expected import Expected, expect
+from samestep.reference.parity import under_sgd
+
+NAME = "found"
+_BROKEN: tuple[Status, ...] = ("wrong", "failed", "timeout")
+_FRAME = {"dense", "conv", "embedding", "repeat"}  # what a smallest network keeps in order to have any weights
+_REUSES = 25
+
+
+@dataclass
+class Finding:
+    network: Written
+    outcome: Outcome
+    drawn: list[int] = field(default_factory=list)  # the numbers of the networks that showed it
+
+    @property
+    def culprits(self) -> set[str]:
+        return kinds_in(self.network["layers"]) - _FRAME
+
+
+class Explorer(contextlib.ExitStack):
+    """Explores the runner of one cell, on that cell's device."""
+
+    def __init__(self, cell: Cell, settings: Settings, machine: Machine, log: Path, any_device: bool = False) -> None:
+        super().__init__()
+        runner = next((x for x in settings.runners or () if cell.at and x.startswith(f"{cell.runner}@")), cell.runner)
+        self._settings = settings.replace(runners=[runner], epochs=0)
+        self._cell, self._log, self._any_device = cell, log, any_device
+        self._machine = machine.model_copy(update={"devices": (cell.device,)})
+        self._session: Session | None = None
+        self._reuses, self._outcomes = 0, dict[str, Outcome]()
+        self.counts, self.findings = Counter[str](), list[Finding]()
+
+    def _problems(self, network: Written) -> Iterator[tuple[Cell, Expected]]:
+        (cell,) = select_cells(self._settings.replace(models=NAME, networks={NAME: network}), self._machine)
+        if cell.outcome:
+            raise CellError(cell.outcome.status, cell.outcome.reason)
+        for problem in filter(None, (cell.problem, under_sgd(cell.problem))):
+            expected = expect(problem, self._log)
+            try:
+                expected.calibration()
+            except CellError as error:  # it diverges in the reference, which says nothing of the runner
+                raise CellError("unsupported", error.reason) from None
+            yield cell.model_copy(update={"problem": problem}), expected
+
+    def _passes_in_the_last_process(self, cell: Cell, expected: Expected) -> bool:
+        """Saves starting a process. Anything but a pass proves nothing, since the earlier networks may be to blame."""
+        assert cell.program
+        self._reuses += 1
+        with contextlib.suppress(CellError):
+            if self._session and cell.program.setup.protocol > 1 and self._reuses <= _REUSES:
+                return not check_parity(self._session.again(cell, expected), expected, explain=False).fault
+        return False
+
+    def _fault(self, cell: Cell, expected: Expected, explain: bool) -> str:
+        if self._passes_in_the_last_process(cell, expected):
+            return ""
+        self.close()
+        self._session, self._reuses = None, 0
+        opening = open_session(cell, expected, self._log, self._settings.timeout, any_device=self._any_device)
+        fault = check_parity(session := self.enter_context(opening), expected, explain).fault
+        self._session = session
+        return fault
+
+    def outcome(self, network: Written, explain: bool = False) -> Outcome:
+        if explain or repr(network) not in self._outcomes:
+            try:
+                faults = (self._fault(cell, expected, explain) for cell, expected in self._problems(network))
+                fault = next(filter(None, faults), "")
+                found = Outcome(status="wrong" if fault else "ok", reason=fault)
+            except CellError as error:
+                found = Outcome(status=error.status, reason=error.reason)
+            except UserError as error:  # a shrunken network's shapes may no longer fit
+                found = Outcome(status="unsupported", reason=str(error))
+            self._outcomes[repr(network)] = found
+        return self._outcomes[repr(network)]
+
+    def _finding_for(self, network: Written, status: Status) -> Finding:
+        """An earlier finding, if the network passes without that one's layers; or else a new one."""
+        for earlier in self.findings:
+            rest = network | {"layers": without(network["layers"], earlier.culprits)}
+            if earlier.outcome.status == status and self.outcome(rest).status == "ok":
+                return earlier
+        smallest = shrink(network, lambda smaller: self.outcome(smaller).status == status)
+        found = Finding(smallest, self.outcome(smallest, explain=True))
+        if twin := next((x for x in self.findings if (x.culprits, x.outcome.status) == (found.culprits, status)), None):
+            return twin
+        self.findings.append(found)
+        return found
+
+    def explore(self, count: int) -> None:
+        """Tries so many networks, and shrinks each one that fails."""
+        cell, with_text = self._cell, self._settings.text_file is not None
+        assert cell.program
+        for number in range(count):
+            network = draw_network(
+                self._settings.seed, number, cell.problem.dataset.shape, cell.program.setup, with_text
+            )
+            outcome = self.outcome(network)
+            if outcome.status == "unavailable":
+                raise CellError(outcome.status, outcome.reason)
+            self.counts[outcome.status] += 1
+            if outcome.status in _BROKEN:
+                print(f"Network {number + 1} of {count}: {outcome.status}; shrinking it", file=sys.stderr, flush=True)
+                self._finding_for(network, outcome.status).drawn.append(number + 1)

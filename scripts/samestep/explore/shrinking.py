@@ -1,0 +1,68 @@
+"""Makes a failing network as small and plain as it can be while it still fails."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from samestep.explore.drawing import Written
+
+Layers = list[Any]
+
+_PLAINEST = {"stride": 1, "padding": 0, "kernel": 1, "channels": 1, "heads": 1, "units": 5}
+
+
+def _parts(layer: Written | str) -> tuple[str, Any]:
+    return (layer, None) if isinstance(layer, str) else next(iter(layer.items()))
+
+
+def _inner(sizes: Any) -> dict[str, Layers]:
+    return {key: value for key, value in sizes.items() if isinstance(value, list)} if isinstance(sizes, dict) else {}
+
+
+def kinds_in(layers: Layers) -> set[str]:
+    return {x for kind, sizes in map(_parts, layers) for x in {kind}.union(*map(kinds_in, _inner(sizes).values()))}
+
+
+def without(layers: Layers, kinds: Collection[str]) -> Layers:
+    """The layers less those of these kinds, and less any that held nothing else."""
+    kept: Layers = []
+    for layer, (kind, sizes) in zip(layers, map(_parts, layers), strict=True):
+        inner = {key: without(own, kinds) for key, own in _inner(sizes).items()}
+        if kind not in kinds and all(inner.values()):
+            kept.append({kind: sizes | inner} if inner else layer)
+    return kept
+
+
+def _fewer(layers: Layers) -> Iterator[Layers]:
+    for at, (kind, sizes) in reversed(list(enumerate(map(_parts, layers)))):
+        inner = _inner(sizes)
+        wrapped = ([{kind: sizes | {key: fewer}}] for key, own in inner.items() for fewer in _fewer(own) if fewer)
+        for instead in ([], *inner.values(), *wrapped):
+            yield [*layers[:at], *instead, *layers[at + 1 :]]
+
+
+def _plainer(layers: Layers) -> Iterator[Layers]:
+    for at, (kind, sizes) in enumerate(map(_parts, layers)):
+        others: list[Any] = [2] if kind.endswith("pool") and sizes not in (None, 2) else []
+        if isinstance(sizes, dict):
+            plainest = _PLAINEST | {"bias": True}
+            others += [
+                sizes | {key: plainest[key]} for key, value in sizes.items() if plainest.get(key, value) != value
+            ]
+            others += [sizes | {key: plainer} for key, own in _inner(sizes).items() for plainer in _plainer(own)]
+        yield from ([*layers[:at], {kind: other}, *layers[at + 1 :]] for other in others)
+
+
+def _smaller(network: Written) -> Iterator[Written]:
+    """Yields the networks that are one step simpler, the boldest steps first. Not all of them have shapes that fit."""
+    *layers, last = network["layers"]
+    if network["optimizer"] != "sgd":
+        yield network | {"optimizer": "sgd", "learning_rate": 0.01}
+    for simpler in (*_fewer(layers), *_plainer(layers)):
+        yield network | {"layers": [*simpler, last]}
+
+
+def shrink(network: Written, fails: Callable[[Written], bool]) -> Written:
+    """The network from which no single step leads to another that fails."""
+    while smaller := next(filter(fails, _smaller(network)), None):
+        network = smaller
+    return network

@@ -1,0 +1,80 @@
+"""`samestep check --explore`: drawing networks, shrinking them, and finding faults with them."""
+
+import pytest
+import yaml
+
+from samestep.explore.drawing import draw_network
+from samestep.explore.shrinking import kinds_in, shrink
+from samestep.network.networks import NetworkSpec, resolve
+from samestep.plan.manifests import Setup
+from samestep.plan.terms import LAYER_TYPES
+from support import plant
+
+EVERYTHING = Setup(protocol=2, layers=LAYER_TYPES, optimizers=("sgd", "adamw"))
+
+
+def fitted(written, image=(1, 28, 28)):
+    spec = NetworkSpec.model_validate(written)
+    return resolve("drawn", spec, (spec.context,) if spec.context else image, 10, 0)
+
+
+@pytest.mark.parametrize("image", [(1, 28, 28), (3, 7, 12), (1, 1, 1)])
+def test_drawn_networks_fit_and_cover_the_grammar(image):
+    networks = [fitted(draw_network(0, number, image, EVERYTHING), image) for number in range(150)]
+    assert set().union(*(x.kinds for x in networks)) == set(LAYER_TYPES)
+    assert {(x.task, x.optimizer.name) for x in networks} == {("train", "sgd"), ("train", "adamw"), ("infer", "sgd")}
+    assert len({x.key for x in networks}) > 120
+
+
+def test_a_runner_is_drawn_only_what_it_has_and_the_seed_decides():
+    setup = Setup(layers=("dense", "relu"), tasks=("train",))
+    networks = [fitted(draw_network(3, number, (1, 28, 28), setup)) for number in range(40)]
+    assert {(x.protocol, x.task) for x in networks} == {(1, "train")}
+    assert set().union(*(x.kinds for x in networks)) == {"dense", "relu", "flatten"}
+    assert fitted(draw_network(3, 7, (1, 28, 28), setup)) == networks[7]
+    assert [fitted(draw_network(4, number, (1, 28, 28), setup)) for number in range(5)] != networks[:5]
+
+
+def test_shrinking_keeps_only_what_the_failure_needs():
+    conv = {"conv": {"channels": 5, "kernel": 3, "stride": 2, "padding": 1, "bias": False}}
+    inside = {"repeat": {"times": 2, "layers": [{"residual": {"body": ["tanh", "gelu"]}}]}}
+    network = {"optimizer": "adamw", "layers": ["relu", conv, inside, {"maxpool": 3}, {"dense": "classes"}]}
+
+    def fails(smaller):
+        return "gelu" in kinds_in(smaller["layers"]) and "'stride': 2" in repr(smaller)
+
+    smallest = shrink(network, fails)
+    plain = {"channels": 1, "kernel": 1, "stride": 2, "padding": 0, "bias": True}
+    assert (smallest["optimizer"], smallest["layers"]) == ("sgd", [{"conv": plain}, "gelu", {"dense": "classes"}])
+
+
+def findings(done):
+    return [yaml.safe_load(text) for text in done.stdout.split("\n\n")[1:] if text.strip()]
+
+
+@pytest.mark.slow
+def test_a_finding_is_printed_as_a_config_that_reproduces_it(project):
+    project.settings["runner_dirs"] = plant(project.folder / "planted", "nesterov", "honest")
+    assert not project.samestep("check", "honest", "--explore", "5").returncode
+    done = project.samestep("check", "nesterov", "--explore", "3")
+    (found,) = findings(done)
+    assert done.returncode == 1 and "matches Nesterov momentum" in done.stdout
+    assert found["networks"]["found"]["layers"] == [{"dense": "classes"}]
+    (project.folder / "found.yaml").write_text(done.stdout.split("\n\n")[1])
+    del project.settings["models"]
+    again = project.samestep("check", "nesterov", "--configfile", "found.yaml")
+    assert again.returncode == 1 and "nesterov found cpu: wrong" in again.stdout
+
+
+@pytest.mark.slow
+def test_it_finds_the_fault_in_candles_max_pool(project):
+    done = project.samestep("check", "candle", "--explore", "25")
+    layers = [x["networks"]["found"]["layers"] for x in findings(done)]
+    assert any("maxpool" in kinds_in(x) and len(x) <= 4 for x in layers), done.stdout + done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["torch", "jax"])
+def test_random_networks_of_the_grammar_pass(project, runner):
+    done = project.samestep("check", runner, "--explore", "20")
+    assert not done.returncode and "of 20 networks, 20 ok" in done.stdout, done.stdout + done.stderr
