@@ -59,6 +59,10 @@ def test_each_part_selects_cells(select):
     assert {cell.runner for cell in select(BATCHES, runners="sklearn")} == {"sklearn"}
 
 
+def test_a_cell_that_two_parts_select_has_one_row(select):
+    assert [cell.problem.batch for cell in select(BATCHES.replace("256", "[16, 256]"))] == [16, 256]
+
+
 def test_a_part_s_networks_add_to_those_of_the_settings(select):
     network = {"learning_rate": 0.1, "layers": [{"dense": "classes"}]}
     text = f"batches: {{runners: numpy, parts: [{{models: [a, b], networks: {{b: {network}}}}}]}}"
