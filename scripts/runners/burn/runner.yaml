@@ -42,7 +42,6 @@ variants:
     summary: The same loop on burn's libtorch backend, which burn has deprecated.
     environment: rust-torch-burn
     precisions: [fp32, bf16]
-    only_if_named_on_cpu: [resnet, gpt]
     # The variables are explained in ../tch/runner.yaml.
     build:
       cargo: {features: tch}
