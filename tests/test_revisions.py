@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import random
+import signal
 import subprocess
 from types import SimpleNamespace
 
@@ -15,10 +17,9 @@ from samestep.cli.history import thinned
 from samestep.errors import CellError, UserError
 from samestep.files import tree_digest
 from samestep.plan.cells import Revision
-from samestep.plan.revisions import Checkout
 from samestep.plan.settings import load_settings
 from samestep.workflow import bisection
-from support import cells_of, made_up, plant
+from support import around, cells_of, made_up, plant, wait_until
 
 
 def git(folder, *words):
@@ -77,6 +78,8 @@ def test_history_marks_the_first_wrong_revision_and_bisect_finds_it(project):
     [
         (("history", "mine@repo", "nowhere..HEAD"), "has no revision 'nowhere'"),
         (("history", "mine@repo", "HEAD"), "OLD..NEW"),
+        (("history", "mine", "HEAD~1..HEAD"), "name the checkout too"),
+        (("history", "mine@nowhere", "HEAD~1..HEAD"), "is not in a git repository"),
         (("bisect", "mine@repo", "HEAD", "HEAD~1"), "does not come before"),
         (("bisect", "mine@.", "HEAD~1", "HEAD"), "is not in a git repository"),
         (("bisect", "mine", "HEAD~1", "HEAD"), "name the git checkout"),
@@ -89,63 +92,115 @@ def test_bad_input_gets_one_sentence(project, words, said):
     assert done.returncode == 2 and said in done.stderr and len(done.stderr.splitlines()) == 1
 
 
-def test_uncommitted_edits_are_named(tmp_path):
-    repository(folder := tmp_path / "repo", "honest")
-    (folder / "bench" / "runner.py").write_text("")
-    with pytest.raises(UserError, match="uncommitted edits"):
-        Checkout(folder).require_committed()
+@pytest.mark.parametrize("words", [("history", "mine@repo", "HEAD~1.."), ("bisect", "mine@repo", "HEAD~1", "HEAD")])
+def test_uncommitted_edits_are_named_and_kept(project, words):
+    repository(folder := project.folder / "repo", "honest", "honest")
+    with (folder / "bench" / "runner.py").open("a") as file:
+        file.write("# an edit")
+    before, done = state_of(folder), project.samestep(*words, runner_dirs="repo/bench")
+    assert done.returncode == 2 and "uncommitted edits" in done.stderr and state_of(folder) == before
+
+
+def test_an_interrupted_history_keeps_its_rounds(project):
+    repository(folder := project.folder / "repo", "honest", "honest")
+    project.settings["runner_dirs"], before, words = "repo/bench", state_of(folder), ("mine@repo", "HEAD~1..")
+    command = project.command("history", *words)
+    with subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE, start_new_session=True) as running:
+        wait_until(project.rounds)
+        os.killpg(running.pid, signal.SIGINT)
+        assert b"Traceback" not in running.communicate()[1] and running.returncode == 130
+    kept = project.rounds()
+    assert project.samestep("history", *words).stdout.count("img/s") == 2
+    assert kept.items() <= project.rounds().items() and len(project.rounds()) == 2 and state_of(folder) == before
+
+
+class Played:
+    """Each letter is a commit: fast, slow, halfway (?), unbuilt (x), or one that crashes while it is timed (!)."""
+
+    def __init__(self, monkeypatch, speeds):
+        self.speeds, self.compared, self.patience = speeds, [], math.inf
+        monkeypatch.setattr(bisection, "check_side", self.check_side)
+        monkeypatch.setattr(bisection, "run_comparison", self.run_comparison)
+        monkeypatch.setattr(bisection, "select_cells", lambda *_: [])
+
+    def letter(self, side):
+        return self.speeds[int(side.rpartition("#")[2])]
+
+    def check_side(self, side, settings):
+        if self.letter(side) == "x":
+            raise CellError("failed", "it does not build")
+
+    def run_comparison(self, a, b, *_):
+        if len(self.compared) == self.patience:
+            self.patience = math.inf
+            raise KeyboardInterrupt
+        self.compared.append(b)
+        if self.letter(b) == "!":
+            raise CellError("failed", "it crashed")
+        ratio = {"f": 1, "s": 0.9, "?": math.sqrt(0.9)}[self.letter(b)]
+        verdict = "same" if ratio == 1 else "slower"
+        return SimpleNamespace(verdict=verdict, ratio=ratio, ratio_low=0.99 * ratio, ratio_high=1.01 * ratio)
+
+    def bisect(self):
+        checkout = SimpleNamespace(path="repo", between=lambda *_: list(map(str, range(len(self.speeds)))))
+        found = bisection.bisect("mine", checkout, "a", "b", load_settings({}), 1)
+        assert (found.commit is None) == (len(found.candidates) > 1)
+        return list(map(int, found.candidates))
 
 
 @pytest.mark.parametrize(
     ("speeds", "culprits"),
-    [
-        ("ffffxfffsssxs", [8]),
-        ("fffxxsss", [3, 4, 5]),
-        ("fff?sss", [3, 4]),
-        ("ffff", "nothing to look for"),
-        ("xfs", "GOOD must work"),
-    ],
+    [("ffffxfffsssxs", [8]), ("fffxxsss", [3, 4, 5]), ("fff?sss", [3, 4]), ("fff!fss", [5])],
 )
 def test_bisecting_speed_skips_what_it_cannot_judge_and_never_guesses(monkeypatch, speeds, culprits):
-    """Each letter is a commit: fast, slow, broken, or halfway."""
+    assert Played(monkeypatch, speeds).bisect() == culprits
 
-    def letter(side):
-        return speeds[int(side.rpartition("#")[2])]
 
-    def check_side(side, settings):
-        if letter(side) == "x":
-            raise CellError("failed", "it does not build")
+@pytest.mark.parametrize(
+    ("speeds", "said"),
+    [("ffff", "0.99 to 1.01 times the speed of a, so there is nothing"), ("xfs", "GOOD must"), ("ffx", "BAD must")],
+)
+def test_bisecting_refuses_ends_that_leave_nothing_to_look_for(monkeypatch, speeds, said):
+    with pytest.raises(UserError, match=said):
+        Played(monkeypatch, speeds).bisect()
 
-    def run_comparison(a, b, *_):
-        ratio = {"f": 1, "s": 0.9, "?": math.sqrt(0.9)}[letter(b)]
-        verdict = "same" if ratio == 1 else "slower"
-        return SimpleNamespace(verdict=verdict, ratio=ratio, ratio_low=0.99 * ratio, ratio_high=1.01 * ratio)
 
-    monkeypatch.setattr(bisection, "check_side", check_side)
-    monkeypatch.setattr(bisection, "run_comparison", run_comparison)
-    checkout = SimpleNamespace(path="repo", between=lambda *_: list(map(str, range(len(speeds)))))
-    if isinstance(culprits, str):
-        with pytest.raises(UserError, match=culprits):
-            bisection.bisect("mine", checkout, "a", "b", load_settings({}), 1)
-    else:
-        found = bisection.bisect("mine", checkout, "a", "b", load_settings({}), 1)
-        assert list(map(int, found.candidates)) == culprits and (found.commit is None) == (len(culprits) > 1)
+def test_bisecting_does_not_walk_through_a_stretch_that_it_cannot_judge(monkeypatch):
+    played = Played(monkeypatch, "f" * 40 + "!" * 20 + "f" * 20 + "s" * 20)
+    assert played.bisect() == [80] and len(played.compared) <= 10
+    played = Played(monkeypatch, "f" + "?" * 40 + "s")
+    assert played.bisect() == list(range(1, 42)) and len(played.compared) == 5
+
+
+def test_an_interrupted_bisection_carries_on_and_a_finished_one_starts_afresh(monkeypatch):
+    played = Played(monkeypatch, "f" * 11 + "s" * 19)
+    played.patience = 3
+    with pytest.raises(KeyboardInterrupt):
+        played.bisect()
+    assert played.bisect() == [11] and (count := len(played.compared)) == len(set(played.compared))
+    assert played.bisect() == [11] and len(played.compared) == 2 * count
+
+
+def marks_of(speeds):
+    """The marks of revisions whose rounds ran at these speeds."""
+    entries = [
+        made_up("a", own, entry={"at": str(at), "version_of": Revision(lineage="x", place=(at,))})
+        for at, own in enumerate(speeds)
+    ]
+    (points,) = timelines(make_rows(entries))
+    return [(int(x.row.entry.at), x.mark[-6:]) for x in points if x.mark]
 
 
 def test_a_step_of_a_tenth_is_marked_and_noise_is_not():
-    draw, right = random.Random(0), 0
-    for _ in range(40):
-        entries = [
-            made_up(
-                "a",
-                [(90 if at >= 12 else 100) * math.exp(draw.gauss(0, 0.04)) for _ in range(4)],
-                entry={"at": str(at), "version_of": Revision(lineage="x", place=(at,))},
-            )
-            for at in range(30)
-        ]
-        (points,) = timelines(make_rows(entries))
-        right += [(x.row.entry.at, x.mark[-6:]) for x in points if x.mark] == [("12", "slower")]
-    assert right >= 36
+    draw, levels = random.Random(0), [100] * 12 + [90] * 18
+    trials = ([[x * math.exp(draw.gauss(0, 0.04)) for _ in range(4)] for x in levels] for _ in range(40))
+    assert list(map(marks_of, trials)).count([(12, "slower")]) >= 36
+
+
+def test_one_disturbed_round_is_no_step_but_one_slow_revision_is():
+    steady = [around(100)] * 14
+    assert not marks_of([*steady, [100, 100, 60, 100], *steady]) and not marks_of([*steady, [100, 60, 100, 100]])
+    assert marks_of([*steady, around(90), *steady]) == [(14, "slower"), (15, "faster")]
 
 
 def test_a_longer_range_keeps_the_revisions_that_were_measured():

@@ -14,9 +14,7 @@ def bisect(
     bad: Annotated[str, typer.Argument(help="A later one that is wrong, or slower.")],
     model: Annotated[str | None, typer.Option(help="The model; mlp by default.")] = None,
     device: Annotated[str | None, typer.Option(help="The device; cpu by default.")] = None,
-    budget: Annotated[
-        float, typer.Option(min=0, help="Seconds for a comparison; thrice that if it is undecided.")
-    ] = 30,
+    budget: Annotated[float, typer.Option(min=0, help="Seconds after which a comparison stays undecided.")] = 90,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
     config: Config = None,
     configfile: ConfigFile = None,

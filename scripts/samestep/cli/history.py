@@ -1,6 +1,8 @@
 """`samestep history`: a runner's speed from revision to revision."""
 
+import contextlib
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,8 +15,10 @@ import typer
 from samestep import paths
 from samestep.cli.options import Config, ConfigFile, checkout_of, settings_from, with_default_model
 from samestep.errors import UserError
+from samestep.plan.settings import Settings
 
 STUDY = "history"
+_STOPPING_S = 10
 
 
 def thinned(commits: Sequence[str], most: int) -> list[str]:
@@ -25,14 +29,69 @@ def thinned(commits: Sequence[str], most: int) -> list[str]:
     return chosen
 
 
-def _sides(side: str, revisions: str, most: int) -> list[str]:
-    if "@" not in side and ".." not in revisions:
-        return [f"{side}@{version.strip()}" for version in revisions.split(",")]
-    runner, checkout = checkout_of(side)
-    old, dots, new = revisions.partition("..")
+def _ends(revisions: str) -> tuple[str, str]:
+    old, dots, new = (part.strip() for part in revisions.partition(".."))
     if not (old and dots) or new.startswith("."):
         raise UserError(f"write the revisions as OLD..NEW, not {revisions!r}")
-    return [f"{runner}@{checkout.path}#{commit[:12]}" for commit in thinned(checkout.between(old, new or "HEAD"), most)]
+    return old, new
+
+
+def _version(runner: str, text: str) -> str:
+    if not (found := re.fullmatch(r"[vV]?(\d[\w.+!-]*)", text.strip())):
+        raise UserError(f"{text!r} is no version; for a git revision, name the checkout too, as in {runner}@PATH")
+    return found[1]
+
+
+def _published(runner: str, revisions: str, settings: Settings) -> list[str]:
+    from samestep.plan.selection import find_machine, select_cells
+    from samestep.prepare.releases import RELEASE, releases
+
+    old, new = (text and _version(runner, text) for text in _ends(revisions))
+    if odd := next((x for x in (old, new) if x and not RELEASE.fullmatch(x)), None):
+        raise UserError(f"a range runs between final releases, and {odd} is none; list such versions with commas")
+    settings = settings.replace(runners=[f"{runner}@{old}"])
+    cells = select_cells(settings, find_machine(settings))
+    if len({cell.runner for cell in cells}) > 1:
+        raise UserError(f"{runner} matches several runners; name one")
+    if not (program := next((cell.program for cell in cells if cell.program), None)):
+        assert cells[0].outcome
+        raise UserError(f"{runner} is {cells[0].outcome.status} here: {cells[0].outcome.reason}")
+    (log := paths.LOGS / "releases.log").unlink(missing_ok=True)
+    return releases(program, old, new or None, log)
+
+
+def _sides(side: str, revisions: str, most: int, settings: Settings) -> list[str]:
+    """The runner at each commit or release that is to be measured."""
+    if "@" in side:
+        (runner, checkout), (old, new) = checkout_of(side), _ends(revisions)
+        commits = thinned(checkout.between(old, new or "HEAD"), most)
+        return [f"{runner}@{checkout.path}#{commit[:12]}" for commit in commits]
+    if ".." not in revisions:
+        return [f"{side}@{_version(side, text)}" for text in revisions.split(",")]
+    versions = thinned(_published(side, revisions, settings), most)
+    print(f"Releases: {', '.join(versions)}", file=sys.stderr)
+    return [f"{side}@{version}" for version in versions]
+
+
+def _measure(settings: Settings) -> None:
+    from samestep.workflow.planning import table_path
+
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "settings.yaml")
+        file.write_text(json.dumps(settings.model_dump(mode="json", exclude_unset=True)))
+        words = ["run", "--cores=4", str(table_path(STUDY)), f"--configfile={file}"]
+        workflow = subprocess.Popen([sys.executable, "-P", "-m", "samestep", *words])
+        try:
+            code = workflow.wait()
+        except KeyboardInterrupt:
+            # A terminal's Ctrl-C has reached the workflow too, which takes a moment to stop its jobs.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                workflow.wait(_STOPPING_S)
+            raise
+        finally:
+            workflow.kill()
+    if code:
+        raise typer.Exit(code)
 
 
 def _show() -> None:
@@ -61,9 +120,9 @@ def _show() -> None:
 
 
 def history(
-    side: Annotated[str, typer.Argument(metavar="RUNNER@PATH", help="The runner, and its framework's git checkout.")],
+    side: Annotated[str, typer.Argument(metavar="RUNNER[@PATH]", help="The runner, and its framework's checkout.")],
     revisions: Annotated[
-        str, typer.Argument(metavar="OLD..NEW", help="Both are included. With a bare RUNNER, releases: 1.2,1.3,2.0.")
+        str, typer.Argument(metavar="OLD..NEW", help="Commits, or without @PATH releases. Both ends are included.")
     ],
     model: Annotated[str | None, typer.Option(help="The models; mlp by default.")] = None,
     device: Annotated[str | None, typer.Option(help="The device; cpu by default.")] = None,
@@ -72,24 +131,7 @@ def history(
     configfile: ConfigFile = None,
 ) -> None:
     """Measure the revisions not yet measured, and mark where the speed steps and where it first goes wrong."""
-    from samestep.workflow.planning import table_path
-
-    settings = settings_from(config, configfile, models=model, device=device, runners=_sides(side, revisions, most))
+    settings = settings_from(config, configfile, models=model, device=device)
     settings = settings if model else with_default_model(settings)
-    with tempfile.TemporaryDirectory() as scratch:
-        (file := Path(scratch, "settings.yaml")).write_text(
-            json.dumps(settings.model_dump(mode="json", exclude_unset=True))
-        )
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "samestep",
-            "run",
-            "--cores=4",
-            str(table_path(STUDY)),
-            f"--configfile={file}",
-        ]
-        if code := subprocess.run(command, check=False).returncode:
-            raise typer.Exit(code)
+    _measure(settings.replace(runners=_sides(side, revisions, most, settings)))
     _show()
