@@ -12,7 +12,9 @@ from samestep.render.text import number, title, with_spread
 
 
 def _table(rows: Sequence[Row]) -> Table:
-    figures = (Column(name, justify="right") for name in ("img/s", "accuracy", "parity"))
+    text = bool(rows[0].entry.context)
+    names = ("windows/s", "loss") if text else ("img/s", "accuracy")
+    figures = (Column(name, justify="right") for name in (*names, "parity"))
     table = Table("rank", "runner", "device", *figures, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(
@@ -20,15 +22,19 @@ def _table(rows: Sequence[Row]) -> Table:
             row.runner,
             row.entry.device,
             with_spread(row.speed),
-            f"{row.training.accuracy:.4f}" if row.training else "",
+            f"{score:.4f}" if row.training and (score := row.training.loss if text else row.training.accuracy) else "",
             number(row.parity.score, 2) if row.parity else "",
         )
     return table
 
 
-def _label(row: Row) -> str:
-    conditions = row.entry.conditions
-    return f"{row.runner} {conditions.model}{f'({conditions.hidden})' if conditions.hidden else ''} {row.entry.device}"
+def _label(row: Row, rows: Sequence[Row]) -> str:
+    """Names a row, with those of its settings in which the rows of its model differ."""
+    own = row.entry.conditions
+    fellows = [x.entry.conditions for x in rows if x.entry.conditions.model == own.model and x.runner == row.runner]
+    varied = (x for x in ("batch", "threads", "precision") if len({getattr(other, x) for other in fellows}) > 1)
+    model = f"{own.model}({own.hidden})" if own.hidden else own.model
+    return " ".join([row.runner, model, row.entry.device, *(f"{name}={getattr(own, name)}" for name in varied)])
 
 
 def print_summary(rows: Sequence[Row], warnings: Sequence[str] = ()) -> None:
@@ -37,10 +43,10 @@ def print_summary(rows: Sequence[Row], warnings: Sequence[str] = ()) -> None:
     for contest in grouped((row for row in rows if row.speed), lambda row: row.contest).values():
         conditions = contest[0].entry.conditions
         console.print(f"{title(conditions)} on {conditions.processor}", _table(contest))
-    lines = [f"{_label(row)}: {row.entry.status}: {row.entry.reason}" for row in rows if not row.speed]
+    lines = [f"{_label(row, rows)}: {row.entry.status}: {row.entry.reason}" for row in rows if not row.speed]
     for note, noted in grouped(((note, row) for row in rows for note in row.notes), lambda pair: pair[0]).items():
         lines.append(
-            f"{', '.join(_label(row) for _, row in noted) if len(noted) < 5 else f'{len(noted)} rows'}: {note}"
+            f"{', '.join(_label(row, rows) for _, row in noted) if len(noted) < 5 else f'{len(noted)} rows'}: {note}"
         )
     lines += [f"Warning: {warning}" for warning in (*machine_warnings([row.entry for row in rows]), *warnings)]
     lines.append(", ".join(f"{len(own)} {status}" for status, own in grouped(rows, lambda x: x.entry.status).items()))

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from samestep.analyse.intervals import Estimate
 from samestep.store.records import Conditions
 
+USUAL_DATA = ("mnist", "tinyshakespeare")
+
 
 def number(value: float | None, digits: int = 3) -> str:
     """Rounded to significant digits, and without an exponent unless it is huge."""
@@ -45,6 +47,6 @@ def title(conditions: Conditions) -> str:
         conditions.precision,
         plural(conditions.threads, "thread"),
         not conditions.shuffle and "unshuffled",
-        conditions.dataset != "mnist" and f"data set {conditions.dataset}",
+        conditions.dataset not in USUAL_DATA and f"data set {conditions.dataset}",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
