@@ -4,11 +4,15 @@ import pytest
 import yaml
 
 from samestep.explore.drawing import draw_network
+from samestep.explore.search import Explorer, selector
 from samestep.explore.shrinking import kinds_in, shrink
 from samestep.network.networks import NetworkSpec, resolve
+from samestep.plan.cells import Outcome
 from samestep.plan.manifests import Setup
+from samestep.plan.selection import find_machine, select_cells
+from samestep.plan.settings import load_settings
 from samestep.plan.terms import LAYER_TYPES
-from support import plant
+from support import cells_of, plant
 
 EVERYTHING = Setup(protocol=2, layers=LAYER_TYPES, optimizers=("sgd", "adamw"))
 
@@ -78,3 +82,22 @@ def test_it_finds_the_fault_in_candles_max_pool(project):
 def test_random_networks_of_the_grammar_pass(project, runner):
     done = project.samestep("check", runner, "--explore", "20")
     assert not done.returncode and "of 20 networks, 20 ok" in done.stdout, done.stdout + done.stderr
+
+
+def test_two_faults_in_the_same_layers_are_two_findings(log, monkeypatch):
+    def outcome(self, network, explain=False):
+        broken = network["optimizer"] == "adamw" or "'stride': 2" in repr(network)
+        return Outcome(status="wrong" if broken else "ok")
+
+    monkeypatch.setattr(Explorer, "outcome", outcome)
+    settings = load_settings({"runners": "torch", "models": "mlp"})
+    explorer = Explorer(cells_of(runners="torch", models="mlp")[0], settings, find_machine(settings), log)
+    explorer.explore(40)
+    assert {x.network["optimizer"] for x in explorer.findings} == {"sgd", "adamw"}
+    assert sum(len(x.drawn) for x in explorer.findings) == explorer.counts["wrong"] > 2 * len(explorer.findings)
+
+
+def test_each_version_is_explored_under_its_own_name():
+    settings = load_settings({"runners": "nump*@2.3.5,numpy@2.2.6,numpy", "models": "mlp"})
+    cells = select_cells(settings, find_machine(settings))
+    assert [selector(cell, settings) for cell in cells] == ["numpy@2.3.5", "numpy@2.2.6", "numpy"]

@@ -14,6 +14,7 @@ from support import cells_of, check
 pytestmark = pytest.mark.slow
 
 NETWORKS = read_yaml(Path(__file__).with_name("networks.yaml"))
+REAL_NETWORKS = read_yaml(Path(__file__).with_name("real-networks.yaml"))
 CASES = {
     "mlp": {},
     "cnn": {},
@@ -45,6 +46,28 @@ def test_parity(name, model, log):
     # The manifest must say beforehand what it cannot do of the built-in models; for others, the reply to setup may.
     declined = status == "unsupported" and (cell.outcome or model in NETWORKS["networks"])
     assert declined or status == cell.about.expect.get(model, "ok"), reason
+
+
+def real_cases():
+    """Small relatives of the real models where those run unnamed; the side roads once for each script."""
+    scripts = set()
+    for name, runner in ON_CPU.items():
+        if (setup := runner.setups["cpu"]).protocol > 1:
+            usual = [f"small-{model}" for model in ("resnet", "gpt") if runner.runs_unnamed(model, "cpu")]
+            models = usual if "train" in setup.tasks else ["resnet-infer"]
+            if (runner.folder, setup.command) not in scripts and not runner.about.contrast:
+                models = [*models, "odd-images", "odd-text", "resnet-infer"]
+            scripts.add((runner.folder, setup.command))
+            yield from ((name, model) for model in dict.fromkeys(models or ["odd-text"]))
+
+
+@pytest.mark.parametrize(("name", "model"), list(real_cases()))
+def test_parity_on_the_whole_grammar(name, model, log):
+    (cell,) = cells_of(runners=name, models=model, **REAL_NETWORKS)
+    status, reason = outcome(cell, log, timed=model.startswith("small"))
+    if status == "unavailable" and cell.outcome:
+        pytest.skip(reason)
+    assert (cell.outcome and status == "unsupported") or status == cell.about.expect.get(model, "ok"), reason
 
 
 @pytest.mark.parametrize(

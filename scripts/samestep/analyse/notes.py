@@ -19,7 +19,9 @@ def _drift(entry: Entry) -> float:
 def notes_on(entry: Entry) -> list[str]:
     """The notes that follow from an entry alone."""
     rounds, drift = entry.rounds, _drift(entry)
-    parity = max((x.parity for x in rounds if x.parity), key=lambda x: x.score, default=None)
+    parity = max(
+        (check for x in rounds for check in (x.parity, x.under_sgd) if check), key=lambda x: x.score, default=None
+    )
     training = next((x.training for x in rounds if x.training), None)
     unsettled = 2 * sum(not x.settled for x in rounds) > len(rounds) or drift > 1
     notes = [

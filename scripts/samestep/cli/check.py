@@ -1,6 +1,7 @@
 """`samestep check`: tries runners against the protocol and the reference. Stores no result."""
 
 import statistics
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,14 +13,17 @@ from samestep.plan.cells import Cell
 from samestep.plan.selection import find_machine, select_cells
 
 
+def _log(cell: Cell) -> Path:
+    return paths.LOGS / f"check-{cell.runner}-{cell.problem.network.name}-{cell.device}.log"
+
+
 def _try(cell: Cell, timeout: float, full: bool, speed: bool, any_device: bool) -> tuple[Status, list[str]]:
     from samestep.measure.checks import check_in_full, check_parity, check_under_sgd
     from samestep.measure.session import open_session
     from samestep.measure.verification import time_and_verify
     from samestep.prepare.expected import expect
 
-    log = paths.LOGS / f"check-{cell.runner}-{cell.problem.network.name}-{cell.device}.log"
-    log.unlink(missing_ok=True)
+    log = _log(cell)
     try:
         expected = expect(cell.problem, log)
         with open_session(cell, expected, log, timeout, any_device=any_device) as session:
@@ -75,7 +79,9 @@ def check(
             raise UserError("--explore only checks; leave out --full and --speed")
         raise typer.Exit(0 if exploring.explore(settings, machine, explore, any_device) else 1)
     good, explained = True, False
-    for cell in select_cells(settings, machine):
+    for cell in (cells := select_cells(settings, machine)):  # those that differ in a size or a version share a log
+        _log(cell).unlink(missing_ok=True)
+    for cell in cells:
         if cell.outcome:
             status, lines = cell.outcome.status, [cell.outcome.reason]
         else:

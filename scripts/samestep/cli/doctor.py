@@ -20,6 +20,7 @@ from samestep.plan.manifests import Runner, find_runners
 from samestep.plan.programs import HANDICAPS, Programs
 from samestep.plan.settings import Settings
 from samestep.plan.terms import DEVICES, Device
+from samestep.plan.texts import identify_text
 
 _FIXES: dict[Device, str] = {
     "cuda": "With an NVIDIA card, install its driver (under WSL, the Windows one).",
@@ -56,6 +57,11 @@ def _folders(settings: Settings) -> Iterator[Finding]:
         yield "data", f"{dataset.name}, {where}"
     except UserError as error:
         yield "data", str(error)
+    try:
+        text = identify_text(settings.text_file, 1)
+        yield "text", f"{text.name}, {f'in {text.files[0].parent}' if text.files else 'from the cache or by download'}"
+    except UserError as error:
+        yield "text", str(error)
 
 
 def _tools() -> Iterator[Finding]:

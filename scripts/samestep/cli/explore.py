@@ -1,12 +1,15 @@
 """`samestep check --explore`: prints what the drawn networks showed."""
 
+import shlex
+
 import yaml
 
 from samestep import paths
 from samestep.errors import CellError
-from samestep.explore.search import NAME, Explorer, Finding
+from samestep.explore.search import NAME, Explorer, Finding, selector
 from samestep.measure.machine import hold_machine
 from samestep.plan.cells import Cell
+from samestep.plan.host import slug
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.render.text import plural
@@ -16,6 +19,7 @@ _PLAIN = {
     f"plain-{task}": {"layers": [{"dense": "classes"}], "learning_rate": 0.01, "task": task, "batch": 1}
     for task in ("train", "infer")
 }
+_PLACES = {"data_dir", "text", "runner_dirs", "sources", "existing"}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -23,16 +27,25 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _as_config(finding: Finding, cell: Cell) -> str:
+def _as_config(finding: Finding, cell: Cell, settings: Settings, any_device: bool) -> str:
     """A settings file that reproduces a finding, with its outcome as a comment."""
-    settings = {"models": NAME, "device": cell.device, "epochs": 0, "threads": cell.threads}
-    settings |= cell.problem.model_dump(include={"seed", "shuffle", "precision"}) | {
-        "networks": {NAME: finding.network}
-    }
+    config = {"models": NAME, "device": cell.device, "epochs": 0, "threads": cell.threads}
+    config |= cell.problem.model_dump(include={"seed", "shuffle", "precision"})
+    config |= {"batch": cell.problem.batch} if settings.batch else {}
+    config |= settings.model_dump(mode="json", include=_PLACES, exclude_defaults=True)
+    config |= {"networks": {NAME: finding.network}}
+    words = [
+        "samestep",
+        "check",
+        selector(cell, settings),
+        "--configfile",
+        f"{NAME}.yaml",
+        *["--any-device"] * any_device,
+    ]
     return (
         f"# {finding.outcome.status}, in {plural(len(finding.drawn), 'network')}: {finding.outcome.reason}\n"
-        f"# Save this as {NAME}.yaml, and run: samestep check {cell.runner} --configfile {NAME}.yaml\n"
-        + yaml.dump(settings, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
+        f"# Save this as {NAME}.yaml, and run: {shlex.join(words)}\n"
+        + yaml.dump(config, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
     )
 
 
@@ -45,7 +58,7 @@ def explore(settings: Settings, machine: Machine, count: int, any_device: bool) 
     good, passed = True, False
     for cell in cells.values():
         label = cell.label.replace(f" {cell.problem.network.label} ", " ")
-        (log := paths.LOGS / f"explore-{cell.runner}-{cell.device}.log").unlink(missing_ok=True)
+        (log := paths.LOGS / f"explore-{slug(label)}.log").unlink(missing_ok=True)
         own = settings.replace(threads=cell.threads, precision=cell.problem.precision)
         own = own.replace(batch=cell.problem.batch) if settings.batch else own
         try:
@@ -59,6 +72,6 @@ def explore(settings: Settings, machine: Machine, count: int, any_device: bool) 
         counts = ", ".join(f"{number} {status}" for status, number in explorer.counts.most_common())
         print(f"{label}: of {plural(count, 'network')}, {counts}", flush=True)
         for finding in explorer.findings:
-            print(f"\n{_as_config(finding, cell)}", flush=True)
+            print(f"\n{_as_config(finding, cell, settings, any_device)}", flush=True)
         good, passed = good and not explorer.findings, passed or bool(explorer.counts["ok"])
     return good and passed

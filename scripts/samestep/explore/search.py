@@ -5,16 +5,18 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from samestep.errors import CellError, Status, UserError
 from samestep.explore.drawing import Written, draw_network
-from samestep.explore.shrinking import kinds_in, shrink, without
+from samestep.explore.shrinking import kinds_in, shrink, traits, without
 from samestep.measure.checks import check_parity
 from samestep.measure.session import Session, open_session
 from samestep.plan.cells import Cell, Outcome
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
+from samestep.plan.sides import parse_version
 from samestep.prepare.expected import Expected, expect
 from samestep.reference.parity import under_sgd
 
@@ -34,14 +36,26 @@ class Finding:
     def culprits(self) -> set[str]:
         return kinds_in(self.network["layers"]) - _FRAME
 
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """What two findings share if they are one fault."""
+        return self.outcome.status, self.network["task"], self.network["optimizer"], traits(self.network["layers"])
+
+
+def selector(cell: Cell, settings: Settings) -> str:
+    """The name that selects this cell's runner alone, at its version."""
+    for pattern, _, version in (text.partition("@") for text in settings.runners or ()):
+        if cell.at and version and fnmatchcase(cell.runner, pattern) and parse_version(version).at == cell.at:
+            return f"{cell.runner}@{version}"
+    return cell.runner
+
 
 class Explorer(contextlib.ExitStack):
     """Explores the runner of one cell, on that cell's device."""
 
     def __init__(self, cell: Cell, settings: Settings, machine: Machine, log: Path, any_device: bool = False) -> None:
         super().__init__()
-        runner = next((x for x in settings.runners or () if cell.at and x.startswith(f"{cell.runner}@")), cell.runner)
-        self._settings = settings.replace(runners=[runner], epochs=0)
+        self._settings = settings.replace(runners=[selector(cell, settings)], epochs=0)
         self._cell, self._log, self._any_device = cell, log, any_device
         self._machine = machine.model_copy(update={"devices": (cell.device,)})
         self._session: Session | None = None
@@ -100,7 +114,7 @@ class Explorer(contextlib.ExitStack):
                 return earlier
         smallest = shrink(network, lambda smaller: self.outcome(smaller).status == status)
         found = Finding(smallest, self.outcome(smallest, explain=True))
-        if twin := next((x for x in self.findings if (x.culprits, x.outcome.status) == (found.culprits, status)), None):
+        if twin := next((x for x in self.findings if x.kind == found.kind), None):
             return twin
         self.findings.append(found)
         return found

@@ -7,7 +7,7 @@ from samestep.explore.drawing import Written
 
 Layers = list[Any]
 
-_PLAINEST = {"stride": 1, "padding": 0, "kernel": 1, "channels": 1, "heads": 1, "units": 5}
+_PLAINEST = {"stride": 1, "padding": 0, "kernel": 1, "channels": 1, "heads": 1, "units": 5, "bias": True}
 
 
 def _parts(layer: Written | str) -> tuple[str, Any]:
@@ -20,6 +20,16 @@ def _inner(sizes: Any) -> dict[str, Layers]:
 
 def kinds_in(layers: Layers) -> set[str]:
     return {x for kind, sizes in map(_parts, layers) for x in {kind}.union(*map(kinds_in, _inner(sizes).values()))}
+
+
+def traits(layers: Layers) -> set[str]:
+    """The kinds of the layers, and those of their sizes that are not the plainest, such as `conv.stride`."""
+    found = kinds_in(layers)
+    for kind, sizes in map(_parts, layers):
+        own = sizes.items() if isinstance(sizes, dict) else ()
+        found |= {f"{kind}.{key}" for key, value in own if _PLAINEST.get(key, value) != value}
+        found = found.union(*map(traits, _inner(sizes).values()))
+    return found
 
 
 def without(layers: Layers, kinds: Collection[str]) -> Layers:
@@ -44,9 +54,8 @@ def _plainer(layers: Layers) -> Iterator[Layers]:
     for at, (kind, sizes) in enumerate(map(_parts, layers)):
         others: list[Any] = [2] if kind.endswith("pool") and sizes not in (None, 2) else []
         if isinstance(sizes, dict):
-            plainest = _PLAINEST | {"bias": True}
             others += [
-                sizes | {key: plainest[key]} for key, value in sizes.items() if plainest.get(key, value) != value
+                sizes | {key: _PLAINEST[key]} for key, value in sizes.items() if _PLAINEST.get(key, value) != value
             ]
             others += [sizes | {key: plainer} for key, own in _inner(sizes).items() for plainer in _plainer(own)]
         yield from ([*layers[:at], {kind: other}, *layers[at + 1 :]] for other in others)

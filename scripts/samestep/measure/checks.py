@@ -175,8 +175,12 @@ def _infer_everything(session: Session, expected: Expected) -> tuple[Training, s
     exact = model.logits(expected.problem.network, weights, test.images, ARITHMETIC["fp32"])
     agreement = training.accuracy(answer, exact.argmax(axis=-1))
     fault = f"over the whole test set, only {agreement:.1%} of its predictions are the reference's"
+    least = 0.98
+    if agreement < least and (precision := expected.problem.precision) != "fp32":  # the format alone flips near ties
+        emulated = model.logits(expected.problem.network, weights, test.images, ARITHMETIC[precision])
+        least = min(least, 1 - 2 * (1 - training.accuracy(emulated, exact.argmax(axis=-1))))
     result = Training(accuracy=training.accuracy(answer, test.labels), loss=training.loss(answer, test.labels))
-    return result, fault if agreement < 0.98 else ""
+    return result, fault if agreement < least else ""
 
 
 def check_in_full(session: Session, expected: Expected) -> tuple[Training | None, str]:

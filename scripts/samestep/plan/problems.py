@@ -36,6 +36,8 @@ def _check_memory(network: Network, dataset: Dataset, batch: int) -> None:
     """The float64 reference needs the most: about eight copies of the weights, and what each layer keeps."""
     batch = max(batch, network.training_batch or 0)
     needed = 8 * (8 * network.size + 3 * batch * network.scratch) + 8 * dataset.train_count * math.prod(dataset.shape)
+    if network.task == "infer":  # the whole test set's logits, from the runner and from the reference
+        needed += 32 * dataset.test_count * math.prod(network.layers[-1].output)
     if needed > host.usable_memory():
         layers = list(walk(network.layers))
         worst = max(layers, key=lambda x: 8 * sum(math.prod(t.shape) for t in x.tensors) + 3 * batch * x.scratch)

@@ -16,6 +16,7 @@ from samestep.reference.rounding import ARITHMETIC, EPSILON
 from samestep.schema import Frozen
 
 RUNS = 3
+_MOST_LOGITS = 2**23  # that are held at once
 
 
 class Ending(Frozen):
@@ -78,8 +79,16 @@ def loss(logits: Array, labels: Array) -> float | None:
 def ending(network: Network, start: Sequence[Array], weights: Sequence[Array], images: Array, labels: Array) -> Ending:
     tensors = zip(network.tensors.values(), weights, start, strict=True)
     travel = math.hypot(*(float(np.linalg.norm(end - begin)) for tensor, end, begin in tensors if tensor.trained))
-    logits = model.logits(network, weights, images, ARITHMETIC["fp32"])
-    return Ending(accuracy=accuracy(logits, labels), travel=travel, loss=loss(logits, labels))
+    size = max(1, _MOST_LOGITS // math.prod(network.layers[-1].output))
+    right, lost = 0.0, 0.0
+    for part in (slice(at, at + size) for at in range(0, len(images), size)):
+        logits, share = (
+            model.logits(network, weights, images[part], ARITHMETIC["fp32"]),
+            len(images[part]) / len(images),
+        )
+        right += share * accuracy(logits, labels[part])
+        lost += share * (math.inf if (own := loss(logits, labels[part])) is None else own)
+    return Ending(accuracy=right, travel=travel, loss=lost if math.isfinite(lost) else None)
 
 
 def train(problem: Problem, images: Array, labels: Array, run: int) -> Weights:

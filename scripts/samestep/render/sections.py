@@ -47,6 +47,7 @@ def _selector(row: Row) -> str:
 def _command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
     entry, conditions = rows[0].entry, rows[0].entry.conditions
     devices, model = sorted({row.entry.device for row in rows}), conditions.model
+    built_in = model in BUILT_IN and entry.steps == BUILT_IN[model].get("steps")  # a user's may bear its name
     usual = {x.name for x in runners.values() for device in devices if x.runs_unnamed(conditions.model, device)}
     folders = {_place(runners.get(row.entry.runner)) for row in rows} - {""}
     adaptive = any(x.adaptive for row in rows for x in row.entry.rounds)
@@ -55,7 +56,7 @@ def _command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
         "runners": (",".join(sorted(set(map(_selector, rows)))), ",".join(sorted(usual))),
         "models": (conditions.model, None),
         "hidden": (conditions.hidden or 128, 128),
-        "batch": (conditions.batch, BUILT_IN[model].get("batch", 128) if model in BUILT_IN else None),
+        "batch": (conditions.batch, BUILT_IN[model].get("batch", 128) if built_in else None),
         "precision": (conditions.precision, "fp32"),
         "shuffle": (str(conditions.shuffle).lower(), "true"),
         "epochs": (entry.epochs, 2),
@@ -70,7 +71,7 @@ def _command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
     }
     words = [f"{key}={value}" for key, (value, default) in settings.items() if value != default]
     words += [] if conditions.dataset in USUAL_DATA else ["text=FILE" if entry.context else "data_dir=FOLDER"]
-    words += [] if conditions.model in BUILT_IN else ["--configfile", "NETWORKS.yaml"]
+    words += [] if built_in else ["--configfile", "NETWORKS.yaml"]
     return shlex.join(["snakemake", "--cores", "4", "--config", *words])
 
 
