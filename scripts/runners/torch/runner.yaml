@@ -30,7 +30,8 @@ variants:
   torch-tuned:
     summary: Eager, with channels-last convolutions and the fused optimiser.
     options: {layout: channels-last, optimiser: fused}
-    only_if_named_on_cpu: [mlp, gpt]  # there, the gain is in the convolutions and the pooling
+    # There, the gain is in the convolutions and the pooling, and channels-last batch norm rounds too coarsely to pass.
+    only_if_named_on_cpu: [mlp, resnet, gpt]
     contrast: {runner: torch, by: tuning}
   torch-compile:
     summary: The forward pass, the backward pass and the update as one graph under torch.compile (Inductor).
@@ -41,6 +42,29 @@ variants:
       cuda:
       rocm:
       metal: {environment: torch-compile}
+  torch-compile-tuned:
+    summary: As torch-compile, with the weights of convolutions kept channels last.
+    command: ["{python}", "{dir}/compiled.py"]
+    options: {layout: channels-last}
+    only_if_named: [mlp, gpt]
+    only_if_named_on_cpu: [resnet]
+    contrast: {runner: torch-compile, by: tuning}
+    devices:
+      cpu: {environment: torch-compile}
+      cuda:
+      rocm:
+  torch-aoti:
+    summary: The exported model, frozen and compiled ahead of time by AOTInductor, with channels last.
+    command: ["{python}", "{dir}/exported.py"]
+    environment: torch-compile
+    options: {layout: channels-last}
+    platforms: [linux-64]
+    precisions: [fp32]
+    tasks: [infer]
+    abilities: []
+    only_if_named: [mlp, cnn, resnet, gpt]
+    contrast: {runner: torch-compile, by: tuning}
+    devices: [cpu]
   torch-cudagraphs:
     summary: The eager step with the fused optimiser, captured as one CUDA graph and replayed.
     command: ["{python}", "{dir}/graphed.py"]
