@@ -1,6 +1,6 @@
 """The network as pure functions, channels last. Flax's and Equinox's runners share what they have no layer for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import jax
@@ -79,7 +79,7 @@ def moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 def predict(
-    network: Sequence[Layer], tensors: Tensors, x: Array, dtype: DTypeLike, training: bool
+    network: Sequence[Layer], tensors: Tensors, x: Array, dtype: DTypeLike, training: bool, conv: Callable[..., Array]
 ) -> tuple[Array, Tensors]:
     """Gives the logits, computed in `dtype`, and in training the next running statistics."""
     running: Tensors = {}

@@ -1,14 +1,17 @@
 """Plain JAX: op by op, one compiled step per call, or a compiled loop of steps."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import network
 import numpy as np
+import shifted
 from base import Data, JaxRunner
 from jax import Array, lax
-from network import Tensors, cross_entropy, predict
+from network import Tensors, cross_entropy
 from optimizers import AdamW, Sgd
 
 from samestep_kit import Floats, Indices, Setup, serve
@@ -21,9 +24,11 @@ class Eager(JaxRunner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.optimizer = AdamW(setup) if setup.optimizer.name == "adamw" else Sgd(setup)
+        conv = shifted.conv if setup.options.get("conv") == "shifted" else network.conv
+        predict = partial(network.predict, setup.layers, dtype=self.dtype, conv=conv)
 
         def loss(params: Tensors, running: Tensors, x: Array, y: Array) -> tuple[Array, Tensors]:
-            logits, running = predict(setup.layers, params | running, x, self.dtype, training=True)
+            logits, running = predict(params | running, x, training=True)
             return cross_entropy(logits, y), running
 
         def step(state: State, data: Data, rows: Array) -> State:
@@ -33,7 +38,7 @@ class Eager(JaxRunner):
             return params, running, moments
 
         def forward(state: State, data: Data, rows: Array) -> Array:
-            return predict(setup.layers, state[0] | state[1], self.batch(data, rows)[0], self.dtype, training=False)[0]
+            return predict(state[0] | state[1], self.batch(data, rows)[0], training=False)[0]
 
         self.step, self.forward = step, forward
 

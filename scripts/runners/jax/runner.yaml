@@ -40,6 +40,12 @@ variants:
     contrast: {runner: jax, by: tuning}
     devices: [cpu, cuda, rocm]
     options: {form: looped}
+  jax-shifted-conv:
+    summary: A convolution of one input channel written as a sum of shifted images, which XLA fuses with what follows.
+    only_if_named: [mlp, resnet, gpt]
+    contrast: {runner: jax, by: tuning}
+    devices: [cpu]
+    options: {form: compiled, conv: shifted}
   jax-cudagraphs:
     summary: The loop of jax-scan inside a CUDA graph, through XLA's command buffers.
     contrast: {runner: jax-scan, by: fusion}
