@@ -1,6 +1,7 @@
 """The step and the forward pass in JAX, which only traces them: each becomes a StableHLO module."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import jax
@@ -10,24 +11,29 @@ from jax import Array, lax
 from samestep_kit import Layer, Setup
 
 
-def convolve(layer: Layer, x: Array, kernel: Array) -> Array:
-    """As one matrix product, whose gradient IREE compiles to faster code than that of a convolution."""
+def convolve(layer: Layer, x: Array, kernel: Array, shifted: bool) -> Array:
+    """As one matrix product, whose gradient IREE compiles to faster code than that of a convolution.
+
+    With `shifted`, one input channel gives a weighted sum of shifted images instead, which needs no copy of them.
+    """
     sides = (layer.padding, layer.padding)
     x = jnp.pad(x, ((0, 0), sides, sides, (0, 0)))
     _, rows, columns = layer.output
     offsets, stride = range(layer.kernel), layer.stride
     patches = [x[:, i::stride, j::stride][:, :rows, :columns] for i in offsets for j in offsets]
+    if shifted and layer.input[0] == 1:
+        return reduce(jnp.add, map(jnp.multiply, patches, kernel.reshape(len(patches), -1)))
     return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
 
 
-def logits(layers: list[Layer], params: Sequence[Array], x: Array) -> Array:
+def logits(layers: list[Layer], params: Sequence[Array], x: Array, shifted: bool) -> Array:
     """Images and kernels have their channels last."""
     pairs = zip(params[::2], params[1::2], strict=True)
     for layer in layers:
         match layer.type:
             case "dense" | "conv":
                 kernel, bias = next(pairs)
-                x = (x @ kernel if layer.type == "dense" else convolve(layer, x, kernel)) + bias
+                x = (x @ kernel if layer.type == "dense" else convolve(layer, x, kernel, shifted)) + bias
             case "maxpool":
                 (channels, rows, columns), size = layer.output, layer.kernel
                 x = x[:, : rows * size, : columns * size].reshape(-1, rows, size, columns, size, channels).max((2, 4))
@@ -50,7 +56,8 @@ def stablehlo(setup: Setup, arrays: list[Any]) -> str:
         return lax.dynamic_slice_in_dim(array, rows[0], setup.batch)
 
     def infer(rows: Array, images: Array, labels: Array, *params: Array) -> Array:
-        return logits(setup.layers, params, take(images, rows).reshape(-1, *sides, channels))
+        x = take(images, rows).reshape(-1, *sides, channels)
+        return logits(setup.layers, params, x, shifted=setup.options.get("conv") == "shifted")
 
     def train(rows: Array, images: Array, labels: Array, *state: Array) -> list[Array]:
         def loss(params: Sequence[Array]) -> Array:

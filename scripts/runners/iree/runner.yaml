@@ -27,3 +27,10 @@ variants:
     summary: The same module, with weights and momentum passed in and out as NumPy arrays at every step.
     only_if_named: [infer]
     options: {state: host}
+  iree-shifted-conv:
+    summary: A convolution of one input channel written as a sum of shifted images, for inference.
+    contrast: {runner: iree, by: tuning}
+    only_if_named: [mlp, cnn, resnet, gpt]
+    tasks: [infer]
+    devices: [cpu]
+    options: {state: resident, conv: shifted}
