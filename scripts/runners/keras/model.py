@@ -1,43 +1,36 @@
-"""What all of Keras's backends share: a compiled Sequential model, channels last.
+"""What all of Keras's backends share: a compiled model, channels last.
 
 Each backend's runner calls the model's `train_step` and `predict_step` as `fit` and `predict` do. Those two build an
 input pipeline on every call, and `train_on_batch` waits for the device at every step.
 """
 
+import math
+
 import keras
 import numpy as np
+from network import Network
 
-from samestep_kit import Floats, Layer, Runner, Setup
+from samestep_kit import Floats, Runner, Setup, walk
 from samestep_layout import from_channels_last, to_channels_last
 
 
-def build(setup: Setup, dense: type[keras.Layer]) -> keras.Model:
-    keras.config.set_dtype_policy({"bf16": "mixed_bfloat16", "fp16": "mixed_float16"}.get(setup.precision, "float32"))
-    model = keras.Sequential([keras.Input((*setup.shape[1:], setup.shape[0]))])
-    for layer in setup.layers:
-        if layer.padding:
-            model.add(keras.layers.ZeroPadding2D(layer.padding))
-        model.add(_layer(layer, dense))
-    model.compile(
-        keras.optimizers.SGD(setup.learning_rate, setup.momentum),
-        keras.losses.SparseCategoricalCrossentropy(from_logits=True),
-        auto_scale_loss=False,  # which would skip steps while it looks for a scale
-    )
-    model.optimizer.build(model.trainable_variables)
-    return model
+def optimizer_for(setup: Setup, network: Network) -> keras.Optimizer:
+    if setup.optimizer.name == "sgd":
+        return keras.optimizers.SGD(setup.learning_rate, setup.momentum)
+    settings = setup.optimizer
+    adamw = keras.optimizers.AdamW(setup.learning_rate, settings.weight_decay, *settings.betas, settings.epsilon)
+    adamw.exclude_from_weight_decay([network.variables[slot.index] for slot in setup.tensors if not slot.decays])
+    return adamw
 
 
-def _layer(layer: Layer, dense: type[keras.Layer]) -> keras.Layer:
-    match layer.type:
-        case "dense":
-            return dense(layer.output[0])
-        case "conv":
-            return keras.layers.Conv2D(layer.output[0], layer.kernel, layer.stride)
-        case "maxpool":
-            return keras.layers.MaxPooling2D(layer.kernel)
-        case "flatten":
-            return keras.layers.Flatten()
-    return keras.layers.Activation(layer.type)
+def variance_scales(setup: Setup) -> dict[int, float]:
+    """Gives (n - 1) / n by the index of each running variance, since Keras trains it towards the biased one."""
+    return {
+        slot.index: 1 - 1 / (setup.batch * math.prod(layer.input[1:]))
+        for layer in walk(setup.layers)
+        for slot in layer.tensors
+        if slot.name == "running_var" and setup.task == "train"
+    }
 
 
 class Keras(Runner):
@@ -48,16 +41,36 @@ class Keras(Runner):
 
     def __init__(self, setup: Setup, dense: type[keras.Layer] = keras.layers.Dense) -> None:
         self.setup = setup
-        self.model = build(setup, dense)
-        self.images = keras.ops.convert_to_tensor(np.ascontiguousarray(setup.images.transpose(0, 2, 3, 1)))
+        keras.config.set_dtype_policy(
+            {"bf16": "mixed_bfloat16", "fp16": "mixed_float16"}.get(setup.precision, "float32")
+        )
+        self.network = Network(setup, dense)
+        self.model = self.network.model
+        self.model.compile(
+            optimizer_for(setup, self.network),
+            keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+            auto_scale_loss=False,  # which would skip steps while it looks for a scale
+        )
+        self.model.optimizer.build(self.model.trainable_variables)
+        samples = setup.images if setup.context else np.ascontiguousarray(setup.images.transpose(0, 2, 3, 1))
+        self.images = keras.ops.convert_to_tensor(samples)
 
     def load(self, weights: list[Floats]) -> None:
-        self.model.set_weights(to_channels_last(self.setup.layers, weights))
-        for velocity in self.model.optimizer.momentums:
-            velocity.assign(keras.ops.zeros(velocity.shape, velocity.dtype))
+        tensors = to_channels_last(self.setup.layers, weights)
+        for index, scale in variance_scales(self.setup).items():
+            tensors[index] = (tensors[index].astype(float) * scale).astype(np.float32)
+        for variable, tensor in zip(self.network.variables, tensors, strict=True):
+            variable.assign(tensor.reshape(variable.shape))
+        optimizer = self.model.optimizer
+        for variable in (*optimizer.variables, *self.network.key_biases):
+            if variable is not optimizer.learning_rate:
+                variable.assign(keras.ops.zeros(variable.shape, variable.dtype))
 
     def save(self) -> list[Floats]:
-        return from_channels_last(self.setup.layers, self.model.get_weights())
+        tensors = [variable.numpy() for variable in self.network.variables]
+        for index, scale in variance_scales(self.setup).items():
+            tensors[index] = tensors[index].astype(float) / scale
+        return from_channels_last(self.setup.layers, tensors)
 
     def details(self) -> dict[str, str]:
         return {"backend": f"{keras.backend.backend()} {self.backend_version}"}

@@ -13,7 +13,8 @@ class PlainBiasDense(keras.layers.Dense):
     """Adds the bias with AddV2, where Keras would choose BiasAdd."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return tf.add(keras.ops.matmul(inputs, self.kernel), keras.ops.convert_to_tensor(self.bias))
+        product = keras.ops.matmul(inputs, self.kernel)
+        return tf.add(product, keras.ops.convert_to_tensor(self.bias)) if self.use_bias else product
 
 
 class KerasOnTensorFlow(Keras):
@@ -29,7 +30,8 @@ class KerasOnTensorFlow(Keras):
             tf.config.set_visible_devices([], "GPU")
         super().__init__(setup, PlainBiasDense if setup.options.get("bias") == "plain" else keras.layers.Dense)
         # `identity` moves a tensor to the GPU, unless it is int32.
-        self.images, self.labels = tf.identity(self.images), tf.identity(setup.labels.astype("int64"))
+        self.images = tf.identity(setup.images.astype("int64") if setup.context else self.images)
+        self.labels = tf.identity(setup.labels.astype("int64"))
 
         # Keras's own default is XLA where there is a GPU that has it.
         train_step = tf.function(self.model.train_step, jit_compile=self.device == "cuda")

@@ -47,6 +47,17 @@ variants:
       metal:
         environment: tensorflow-metal
         options: {bias: plain}  # the plug-in miscomputes the fusion of MatMul, BiasAdd and Relu
+  keras-litert:
+    summary: The model exported for LiteRT (TensorFlow Lite), with XNNPACK.
+    contrast: {runner: keras-tensorflow, by: tuning}
+    only_if_named: [mlp, cnn]
+    environment: keras-tensorflow
+    command: ["{python}", "{dir}/on_litert.py"]
+    variables: {KERAS_BACKEND: tensorflow}
+    pass_variables: [TF_*]
+    tasks: [infer]
+    precisions: [fp32]
+    devices: [cpu]
   keras-tensorflow-2.16:
     summary: The keras-tensorflow runner on the release that the Metal plug-in needs, without the plug-in.
     only_if_named: [mlp, cnn, infer]

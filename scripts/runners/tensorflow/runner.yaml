@@ -31,6 +31,14 @@ variants:
       cpu:
       cuda:
       metal: {unsupported: the Metal plug-in has no XLA backend}
+  tensorflow-litert:
+    summary: The converted model in LiteRT (TensorFlow Lite), with XNNPACK.
+    contrast: {runner: tensorflow, by: tuning}
+    only_if_named: [mlp, cnn]
+    command: ["{python}", "{dir}/lite.py"]
+    tasks: [infer]
+    precisions: [fp32]
+    devices: [cpu]
   tensorflow-2.16:
     summary: The tensorflow runner on the release that the Metal plug-in needs, without the plug-in.
     only_if_named: [mlp, cnn, infer]
