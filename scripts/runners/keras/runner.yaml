@@ -1,5 +1,8 @@
 framework: Keras
 precisions: [fp32, bf16, fp16]
+protocol: 2
+optimizers: [sgd, adamw]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 devices:
   cpu:
   cuda:
@@ -50,7 +53,7 @@ variants:
   keras-litert:
     summary: The model exported for LiteRT (TensorFlow Lite), with XNNPACK.
     contrast: {runner: keras-tensorflow, by: tuning}
-    only_if_named: [mlp, cnn]
+    only_if_named: [mlp, cnn, resnet, gpt]
     environment: keras-tensorflow
     command: ["{python}", "{dir}/on_litert.py"]
     variables: {KERAS_BACKEND: tensorflow}
@@ -60,7 +63,7 @@ variants:
     devices: [cpu]
   keras-tensorflow-2.16:
     summary: The keras-tensorflow runner on the release that the Metal plug-in needs, without the plug-in.
-    only_if_named: [mlp, cnn, infer]
+    only_if_named: [mlp, cnn, infer, resnet, gpt]
     environment: tensorflow-metal-on-cpu
     options: {bias: plain}
     platforms: [linux-64]

@@ -2,6 +2,9 @@ framework: TensorFlow
 environment: tensorflow
 packages: [tensorflow]
 precisions: [fp32, bf16, fp16]
+protocol: 2
+optimizers: [sgd, adamw]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 options: {compiler: graph, loop: python}
 pass_variables: [TF_*, XLA_FLAGS]
 devices:
@@ -22,10 +25,12 @@ variants:
     summary: The loop over the steps is inside the tf.function too.
     contrast: {runner: tensorflow, by: tuning}
     only_if_named: [infer]  # where it is the same as tensorflow
+    only_if_named_on_cpu: [resnet, gpt]
     options: {loop: graph}
   tensorflow-xla:
     summary: The step of tensorflow, compiled by XLA.
     contrast: {runner: tensorflow, by: compile}
+    only_if_named_on_cpu: [resnet, gpt]
     options: {compiler: xla}
     devices:
       cpu:
@@ -34,14 +39,14 @@ variants:
   tensorflow-litert:
     summary: The converted model in LiteRT (TensorFlow Lite), with XNNPACK.
     contrast: {runner: tensorflow, by: tuning}
-    only_if_named: [mlp, cnn]
+    only_if_named: [mlp, cnn, resnet, gpt]
     command: ["{python}", "{dir}/lite.py"]
     tasks: [infer]
     precisions: [fp32]
     devices: [cpu]
   tensorflow-2.16:
     summary: The tensorflow runner on the release that the Metal plug-in needs, without the plug-in.
-    only_if_named: [mlp, cnn, infer]
+    only_if_named: [mlp, cnn, infer, resnet, gpt]
     environment: tensorflow-metal-on-cpu
     platforms: [linux-64]
     options: {bias: plain}
