@@ -14,11 +14,11 @@ from samestep_kit import Floats, Runner, Setup, walk
 from samestep_layout import from_channels_last, to_channels_last
 
 
-def optimizer_for(setup: Setup, network: Network) -> keras.Optimizer:
+def optimizer_for(setup: Setup, network: Network, adamw_type: type[keras.Optimizer]) -> keras.Optimizer:
     if setup.optimizer.name == "sgd":
         return keras.optimizers.SGD(setup.learning_rate, setup.momentum)
     settings = setup.optimizer
-    adamw = keras.optimizers.AdamW(setup.learning_rate, settings.weight_decay, *settings.betas, settings.epsilon)
+    adamw = adamw_type(setup.learning_rate, settings.weight_decay, *settings.betas, settings.epsilon)
     adamw.exclude_from_weight_decay([network.variables[slot.index] for slot in setup.tensors if not slot.decays])
     return adamw
 
@@ -38,16 +38,18 @@ class Keras(Runner):
 
     version = keras.__version__
     backend_version: str
+    dense: type[keras.Layer] = keras.layers.Dense
+    adamw: type[keras.Optimizer] = keras.optimizers.AdamW
 
-    def __init__(self, setup: Setup, dense: type[keras.Layer] = keras.layers.Dense) -> None:
+    def __init__(self, setup: Setup) -> None:
         self.setup = setup
         keras.config.set_dtype_policy(
             {"bf16": "mixed_bfloat16", "fp16": "mixed_float16"}.get(setup.precision, "float32")
         )
-        self.network = Network(setup, dense)
+        self.network = Network(setup, self.dense)
         self.model = self.network.model
         self.model.compile(
-            optimizer_for(setup, self.network),
+            optimizer_for(setup, self.network, self.adamw),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True),
             auto_scale_loss=False,  # which would skip steps while it looks for a scale
         )

@@ -17,6 +17,13 @@ class PlainBiasDense(keras.layers.Dense):
         return tf.add(product, keras.ops.convert_to_tensor(self.bias)) if self.use_bias else product
 
 
+class DenseAdamW(keras.optimizers.AdamW):
+    """Sums the slices of an embedding's gradient first. Keras squares them one by one, even where a token repeats."""
+
+    def update_step(self, gradient: tf.Tensor | tf.IndexedSlices, variable: tf.Variable, rate: tf.Tensor) -> None:
+        super().update_step(tf.convert_to_tensor(gradient), variable, rate)
+
+
 class KerasOnTensorFlow(Keras):
     backend_version = tf.__version__
 
@@ -28,7 +35,11 @@ class KerasOnTensorFlow(Keras):
             self.device_name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "")
         else:
             tf.config.set_visible_devices([], "GPU")
-        super().__init__(setup, PlainBiasDense if setup.options.get("bias") == "plain" else keras.layers.Dense)
+        if setup.options.get("bias") == "plain":
+            self.dense = PlainBiasDense
+        if setup.options.get("gradients") == "dense":
+            self.adamw = DenseAdamW
+        super().__init__(setup)
         # `identity` moves a tensor to the GPU, unless it is int32.
         self.images = tf.identity(setup.images.astype("int64") if setup.context else self.images)
         self.labels = tf.identity(setup.labels.astype("int64"))

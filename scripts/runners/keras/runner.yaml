@@ -36,8 +36,9 @@ variants:
       cuda:
         environment: keras-torch-cuda
       metal:
-  keras-tensorflow:
+  keras-tensorflow: &on-tensorflow
     summary: The step that fit runs, on TensorFlow, many to a call as with steps_per_execution; XLA on CUDA.
+    expect: {gpt: wrong}  # its Adam squares the slices of an embedding's gradient before it sums them
     environment: keras-tensorflow
     command: ["{python}", "{dir}/on_tensorflow.py"]
     variables: {KERAS_BACKEND: tensorflow}
@@ -50,6 +51,12 @@ variants:
       metal:
         environment: tensorflow-metal
         options: {bias: plain}  # the plug-in miscomputes the fusion of MatMul, BiasAdd and Relu
+  keras-tensorflow-dense:
+    <<: *on-tensorflow
+    summary: As keras-tensorflow, with an embedding's gradient made dense before AdamW reads it.
+    expect: {}
+    only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as keras-tensorflow
+    options: {gradients: dense}
   keras-litert:
     summary: The model exported for LiteRT (TensorFlow Lite), with XNNPACK.
     contrast: {runner: keras-tensorflow, by: tuning}
@@ -66,6 +73,7 @@ variants:
     only_if_named: [mlp, cnn, infer, resnet, gpt]
     environment: tensorflow-metal-on-cpu
     options: {bias: plain}
+    expect: {gpt: wrong}  # as keras-tensorflow
     platforms: [linux-64]
     command: ["{python}", "{dir}/on_tensorflow.py"]
     variables: {KERAS_BACKEND: tensorflow}

@@ -2,11 +2,10 @@
 
 import numpy as np
 import tensorflow as tf
+from norms import Tensors, batch_norm, fused_batch_norm, layer_norm
 
 from samestep_kit import Layer, Setup
 from samestep_layout import flatten_transposes, to_channels_last
-
-Tensors = dict[str, tf.Variable]
 
 
 class Network:
@@ -17,6 +16,7 @@ class Network:
         self.training = setup.task == "train"
         self.dtype = {"bf16": tf.bfloat16, "fp16": tf.float16}.get(setup.precision, tf.float32)
         self.add_bias = tf.add if setup.options.get("bias") == "plain" else tf.nn.bias_add
+        self.batch_norm = fused_batch_norm if setup.options.get("norm") == "fused" else batch_norm
         zeros = to_channels_last(setup.layers, [np.zeros(shape, np.float32) for shape in setup.parameters])
         self.variables = [tf.Variable(zeros[slot.index], trainable=slot.trained) for slot in setup.tensors]
 
@@ -48,9 +48,9 @@ class Network:
                     x = tf.transpose(x, [0, 3, 1, 2])
                 return tf.reshape(x, [-1, *layer.output])
             case "batchnorm":
-                return self.batch_norm(layer, x, tensors)
+                return self.batch_norm(layer, x, tensors, self.training)
             case "layernorm":
-                return self.cast(layer_norm(layer, tf.cast(x, tf.float32), tensors))
+                return layer_norm(layer, x, tensors)
             case "embedding":
                 x = tf.nn.embedding_lookup(tensors["token"], x) + tensors["position"]
                 return self.cast(tf.reshape(x, [-1, layer.output[-1]]))
@@ -69,23 +69,6 @@ class Network:
         x = tf.matmul(x, self.cast(tensors[f"{prefix}weight"]))
         bias = tensors.get(f"{prefix}bias")
         return x if bias is None else self.add_bias(x, self.cast(bias))
-
-    def batch_norm(self, layer: Layer, x: tf.Tensor, tensors: Tensors) -> tf.Tensor:
-        """The fused kernel, which also gives the next running statistics."""
-        y, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
-            x=x if len(layer.input) == 3 else tf.reshape(x, [-1, 1, 1, *layer.input]),
-            scale=tensors["weight"],
-            offset=tensors["bias"],
-            mean=tensors["running_mean"],
-            variance=tensors["running_var"],
-            epsilon=layer.epsilon,
-            exponential_avg_factor=layer.momentum if self.training else 1.0,
-            is_training=self.training,
-        )
-        if self.training:
-            tensors["running_mean"].assign(mean)
-            tensors["running_var"].assign(variance)
-        return y if len(layer.input) == 3 else tf.reshape(y, [-1, *layer.input])
 
     def attention(self, layer: Layer, x: tf.Tensor, tensors: Tensors) -> tf.Tensor:
         """Causal self-attention, for which TensorFlow has no operation."""
@@ -106,9 +89,3 @@ def convolve(layer: Layer, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         return tf.nn.conv2d(x, kernel, 1, "SAME")
     sides = [layer.padding] * 2
     return tf.nn.conv2d(x, kernel, layer.stride, [[0, 0], sides, sides, [0, 0]] if layer.padding else "VALID")
-
-
-def layer_norm(layer: Layer, x: tf.Tensor, tensors: Tensors) -> tf.Tensor:
-    mean, variance = tf.nn.moments(x, [-1], keepdims=True)
-    x = (x - mean) * tf.math.rsqrt(variance + layer.epsilon) * tensors["weight"]
-    return tf.nn.bias_add(x, tensors["bias"]) if layer.bias else x

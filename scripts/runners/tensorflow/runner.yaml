@@ -36,6 +36,11 @@ variants:
       cpu:
       cuda:
       metal: {unsupported: the Metal plug-in has no XLA backend}
+  tensorflow-fused-norm:
+    summary: As tensorflow, with batch norm as one fused kernel.
+    contrast: {runner: tensorflow, by: fusion}
+    only_if_named: [mlp, cnn, infer, gpt]  # where it is the same as tensorflow
+    options: {norm: fused}
   tensorflow-litert:
     summary: The converted model in LiteRT (TensorFlow Lite), with XNNPACK.
     contrast: {runner: tensorflow, by: tuning}
