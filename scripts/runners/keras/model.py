@@ -9,18 +9,10 @@ import math
 import keras
 import numpy as np
 from network import Network
+from optimizers import optimizer_for
 
 from samestep_kit import Floats, Runner, Setup, walk
 from samestep_layout import from_channels_last, to_channels_last
-
-
-def optimizer_for(setup: Setup, network: Network, adamw_type: type[keras.Optimizer]) -> keras.Optimizer:
-    if setup.optimizer.name == "sgd":
-        return keras.optimizers.SGD(setup.learning_rate, setup.momentum)
-    settings = setup.optimizer
-    adamw = adamw_type(setup.learning_rate, settings.weight_decay, *settings.betas, settings.epsilon)
-    adamw.exclude_from_weight_decay([network.variables[slot.index] for slot in setup.tensors if not slot.decays])
-    return adamw
 
 
 def variance_scales(setup: Setup) -> dict[int, float]:
@@ -34,11 +26,12 @@ def variance_scales(setup: Setup) -> dict[int, float]:
 
 
 class Keras(Runner):
-    """A backend's subclass chooses the device before it calls this constructor."""
+    """A backend's subclass chooses the device, and may replace these classes, before it calls this constructor."""
 
     version = keras.__version__
     backend_version: str
     dense: type[keras.Layer] = keras.layers.Dense
+    batch_norm: type[keras.Layer] = keras.layers.BatchNormalization
     adamw: type[keras.Optimizer] = keras.optimizers.AdamW
 
     def __init__(self, setup: Setup) -> None:
@@ -46,10 +39,10 @@ class Keras(Runner):
         keras.config.set_dtype_policy(
             {"bf16": "mixed_bfloat16", "fp16": "mixed_float16"}.get(setup.precision, "float32")
         )
-        self.network = Network(setup, self.dense)
+        self.network = Network(setup, self.dense, self.batch_norm)
         self.model = self.network.model
         self.model.compile(
-            optimizer_for(setup, self.network, self.adamw),
+            optimizer_for(setup, self.network.variables, self.adamw),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True),
             auto_scale_loss=False,  # which would skip steps while it looks for a scale
         )

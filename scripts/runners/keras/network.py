@@ -27,8 +27,9 @@ class TokenAndPosition(keras.Layer):
 class Network:
     """The model, with its variables in the order of a weights file, and the biases of keys, which the file lacks."""
 
-    def __init__(self, setup: Setup, dense: type[keras.Layer]) -> None:
-        self.dense, self.transposes = dense, flatten_transposes(setup.layers)
+    def __init__(self, setup: Setup, dense: type[keras.Layer], batch_norm: type[keras.Layer]) -> None:
+        self.dense, self.batch_norm = dense, batch_norm
+        self.transposes = flatten_transposes(setup.layers)
         self.variables: list[keras.Variable] = []
         self.key_biases: list[keras.Variable] = []
         shape, dtype = (setup.shape, "int32") if setup.context else ((*setup.shape[1:], setup.shape[0]), "float32")
@@ -75,7 +76,7 @@ class Network:
             case "flatten":
                 return [layers.Flatten()]
             case "batchnorm":  # Keras's momentum is the share that the running statistics keep
-                return [layers.BatchNormalization(momentum=1 - layer.momentum, epsilon=layer.epsilon)]
+                return [self.batch_norm(momentum=1 - layer.momentum, epsilon=layer.epsilon)]
             case "layernorm":
                 return [layers.LayerNormalization(epsilon=layer.epsilon, center=layer.bias)]
             case "embedding":

@@ -13,8 +13,9 @@ devices:
     precisions: [fp32, fp16]
 packages: [keras]
 variants:
-  keras-jax:
+  keras-jax: &on-jax
     summary: The step that fit runs, on JAX, compiled with donated state.
+    expect: {gpt: wrong}  # Adam adds epsilon before the bias correction
     environment: keras-jax
     command: ["{python}", "{dir}/on_jax.py"]
     variables: {KERAS_BACKEND: jax}
@@ -25,8 +26,15 @@ variants:
       cuda:
         environment: keras-jax-cuda
         variables: {XLA_PYTHON_CLIENT_PREALLOCATE: "false"}
-  keras-torch:
+  keras-jax-patched:
+    <<: *on-jax
+    summary: As keras-jax, with AdamW's epsilon added after the bias correction.
+    expect: {}
+    only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as keras-jax
+    options: {epsilon: corrected}
+  keras-torch: &on-torch
     summary: The step that fit runs, on PyTorch, eager.
+    expect: {gpt: wrong}  # Adam adds epsilon before the bias correction
     environment: keras-torch
     command: ["{python}", "{dir}/on_torch.py"]
     variables: {KERAS_BACKEND: torch}
@@ -36,9 +44,17 @@ variants:
       cuda:
         environment: keras-torch-cuda
       metal:
+  keras-torch-patched:
+    <<: *on-torch
+    summary: As keras-torch, with AdamW's epsilon added after the bias correction.
+    expect: {}
+    only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as keras-torch
+    options: {epsilon: corrected}
   keras-tensorflow: &on-tensorflow
     summary: The step that fit runs, on TensorFlow, many to a call as with steps_per_execution; XLA on CUDA.
-    expect: {gpt: wrong}  # its Adam squares the slices of an embedding's gradient before it sums them
+    expect:
+      resnet: wrong  # on the CPU, the sums of batch norm lose too many digits
+      gpt: wrong  # Adam squares the slices of an embedding's gradient before it sums them
     environment: keras-tensorflow
     command: ["{python}", "{dir}/on_tensorflow.py"]
     variables: {KERAS_BACKEND: tensorflow}
@@ -51,12 +67,12 @@ variants:
       metal:
         environment: tensorflow-metal
         options: {bias: plain}  # the plug-in miscomputes the fusion of MatMul, BiasAdd and Relu
-  keras-tensorflow-dense:
+  keras-tensorflow-patched:
     <<: *on-tensorflow
-    summary: As keras-tensorflow, with an embedding's gradient made dense before AdamW reads it.
+    summary: As keras-tensorflow, with batch norm's sums taken by axis, and AdamW's gradients dense and epsilon corrected.
     expect: {}
-    only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as keras-tensorflow
-    options: {gradients: dense}
+    only_if_named: [mlp, cnn, infer]  # where it is the same as keras-tensorflow
+    options: {sums: by-axis, gradients: dense, epsilon: corrected}
   keras-litert:
     summary: The model exported for LiteRT (TensorFlow Lite), with XNNPACK.
     contrast: {runner: keras-tensorflow, by: tuning}
@@ -73,7 +89,7 @@ variants:
     only_if_named: [mlp, cnn, infer, resnet, gpt]
     environment: tensorflow-metal-on-cpu
     options: {bias: plain}
-    expect: {gpt: wrong}  # as keras-tensorflow
+    expect: {resnet: wrong, gpt: wrong}  # as keras-tensorflow
     platforms: [linux-64]
     command: ["{python}", "{dir}/on_tensorflow.py"]
     variables: {KERAS_BACKEND: tensorflow}

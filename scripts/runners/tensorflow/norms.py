@@ -9,11 +9,19 @@ from samestep_kit import Layer
 Tensors = dict[str, tf.Variable]
 
 
+def channel_means(x: tf.Tensor) -> tf.Tensor:
+    """Reduces one axis at a time. Over all at once, the CPU keeps one running sum, which loses two or three digits."""
+    for _ in x.shape[:-1]:
+        x = tf.reduce_mean(x, 0)
+    return x
+
+
 def batch_norm(layer: Layer, x: tf.Tensor, tensors: Tensors, training: bool) -> tf.Tensor:
     wide = tf.cast(x, tf.float32)
     mean, variance = running_mean, running_var = tensors["running_mean"], tensors["running_var"]
     if training:
-        mean, variance = tf.nn.moments(wide, list(range(len(layer.input))))
+        mean = channel_means(wide)
+        variance = channel_means(tf.math.squared_difference(wide, tf.stop_gradient(mean)))
         count = math.prod(x.shape[:-1])
         running_mean.assign_add(layer.momentum * (mean - running_mean))
         running_var.assign_add(layer.momentum * (variance * (count / (count - 1)) - running_var))

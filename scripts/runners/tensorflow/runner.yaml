@@ -13,6 +13,7 @@ devices:
     environment: tensorflow-cuda
     platforms: [linux-64]
     precisions: [fp32, tf32, bf16, fp16]
+    options: {norm: fused}
   metal:
     environment: tensorflow-metal
     platforms: [osx-arm64]
@@ -37,10 +38,12 @@ variants:
       cuda:
       metal: {unsupported: the Metal plug-in has no XLA backend}
   tensorflow-fused-norm:
-    summary: As tensorflow, with batch norm as one fused kernel.
+    summary: As tensorflow, with batch norm as one fused kernel, as it is on CUDA.
     contrast: {runner: tensorflow, by: fusion}
     only_if_named: [mlp, cnn, infer, gpt]  # where it is the same as tensorflow
+    expect: {resnet: wrong}  # oneDNN's running sums lose too many digits
     options: {norm: fused}
+    devices: [cpu]
   tensorflow-litert:
     summary: The converted model in LiteRT (TensorFlow Lite), with XNNPACK.
     contrast: {runner: tensorflow, by: tuning}
