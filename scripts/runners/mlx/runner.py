@@ -1,36 +1,15 @@
-"""MLX, lazy as it comes or with the whole step under mx.compile. Its images and filters have channels last."""
+"""MLX, lazy as it comes or with the whole step under mx.compile."""
 
 import os
-from collections.abc import Callable
 
 import mlx.core as mx
 import numpy as np
-from mlx import nn, optimizers
-from mlx.utils import tree_map
+from mlx import nn
+from mlx.utils import tree_flatten
+from network import channels_first, channels_last, is_reduced, paths, sequential
+from update import Update
 
-from samestep_kit import Floats, Indices, Layer, Runner, Setup, Unavailable, serve
-
-
-def channels_last(x: mx.array) -> mx.array:
-    return mx.contiguous(mx.moveaxis(x, 1, -1)) if x.ndim == 4 else x
-
-
-def channels_first(x: mx.array) -> mx.array:
-    return mx.moveaxis(x, -1, 1) if x.ndim == 4 else x
-
-
-def module(layer: Layer) -> Callable[[mx.array], mx.array]:
-    match layer.type:
-        case "dense":
-            return nn.Linear(layer.input[0], layer.output[0])
-        case "conv":
-            return nn.Conv2d(layer.input[0], layer.output[0], layer.kernel, layer.stride, layer.padding)
-        case "maxpool":
-            return nn.MaxPool2d(layer.kernel)
-        case "flatten":
-            return lambda x: channels_first(x).flatten(1)
-        case activation:
-            return getattr(nn, activation)
+from samestep_kit import Floats, Indices, Runner, Setup, Unavailable, serve
 
 
 class Mlx(Runner):
@@ -47,20 +26,18 @@ class Mlx(Runner):
             self.device_name = mx.device_info(mx.gpu)["device_name"]
         mx.set_default_device(mx.cpu if setup.device == "cpu" else mx.gpu)
         self.images, self.labels = channels_last(mx.array(setup.images)), mx.array(setup.labels)
-        self.reduced = {"bf16": mx.bfloat16, "fp16": mx.float16}.get(setup.precision)
-        self.model = nn.Sequential(*map(module, setup.layers))
-        layers = [layer for layer in self.model.layers if isinstance(layer, nn.Linear | nn.Conv2d)]
-        self.slots = [(layer, name) for layer in layers for name in ("weight", "bias")]
-        self.optimiser = optimizers.SGD(setup.learning_rate, setup.momentum)
-        self.optimiser.init(self.model.trainable_parameters())
-        self.state = [self.model.state, self.optimiser.state]
+        self.dtype = {"bf16": mx.bfloat16, "fp16": mx.float16}.get(setup.precision, mx.float32)
+        self.model = sequential(setup.layers, self.dtype).train(setup.task == "train")
+        self.paths = [path for path, _ in paths(setup.layers)]
+        self.update = Update(self.model, setup)
+        self.state = [self.model.state, self.update.state]
         mx.eval(self.images, self.labels, self.state)
 
         def loss(images: mx.array, labels: mx.array) -> mx.array:
             return nn.losses.cross_entropy(self.logits(images), labels, reduction="mean")
 
         def step(images: mx.array, labels: mx.array) -> None:
-            self.optimiser.update(self.model, gradient(images, labels)[1])
+            self.update(gradient(images, labels)[1])
 
         gradient = nn.value_and_grad(self.model, loss)
         self.step, self.forward = step, self.logits
@@ -69,11 +46,11 @@ class Mlx(Runner):
             self.forward = mx.compile(self.logits, inputs=self.model.state)
 
     def logits(self, images: mx.array) -> mx.array:
-        if not self.reduced:
+        if self.dtype == mx.float32:
             return self.model(images)
-        weights = self.model.parameters()
-        self.model.set_dtype(self.reduced)
-        logits = self.model(images.astype(self.reduced))
+        weights = self.model.filter_and_map(is_reduced)
+        self.model.apply(lambda weight: weight.astype(self.dtype), is_reduced)
+        logits = self.model(images if self.setup.context else images.astype(self.dtype))
         self.model.update(weights)
         return logits.astype(mx.float32)
 
@@ -81,9 +58,10 @@ class Mlx(Runner):
         return mx.array(batch) if self.setup.shuffle else self.setup.rows(batch)
 
     def load(self, weights: list[Floats]) -> None:
-        for (layer, name), weight in zip(self.slots, weights, strict=True):
-            layer[name] = channels_last(mx.array(weight))
-        self.optimiser.state.update(tree_map(mx.zeros_like, {"layers": self.optimiser.state["layers"]}))
+        self.model.load_weights(
+            [(path, channels_last(mx.array(x))) for path, x in zip(self.paths, weights, strict=True)]
+        )
+        self.update.reset()
         mx.eval(self.state)
 
     def train(self, batches: Indices) -> None:
@@ -93,10 +71,15 @@ class Mlx(Runner):
         mx.eval(self.state)
 
     def infer(self, batches: Indices) -> list[Floats]:
-        return [np.asarray(self.forward(self.images[self.rows(batch)])) for batch in batches]
+        logits = []
+        for rows in map(self.rows, batches):
+            logits.append(self.forward(self.images[rows]))
+            mx.async_eval(logits[-1])
+        return [np.asarray(batch) for batch in logits]
 
     def save(self) -> list[Floats]:
-        return [np.array(channels_first(layer[name])) for layer, name in self.slots]
+        weights = dict(tree_flatten(self.model.parameters()))
+        return [np.array(channels_first(weights[path])) for path in self.paths]
 
     def device_memory(self) -> int:
         return mx.get_peak_memory()

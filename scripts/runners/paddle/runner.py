@@ -5,25 +5,26 @@ from collections.abc import Iterator
 
 import numpy as np
 import paddle
+from network import Network
 from paddle import inference, nn
 
-from samestep_kit import Floats, Indices, Layer, Runner, Setup, serve
+from samestep_kit import Floats, Indices, Runner, Setup, serve
 
 
-def module(layer: Layer) -> nn.Layer:
-    match layer.type:
-        case "dense":
-            return nn.Linear(layer.input[0], layer.output[0])
-        case "conv":
-            return nn.Conv2D(layer.input[0], layer.output[0], layer.kernel, layer.stride, layer.padding)
-        case "maxpool":
-            return nn.MaxPool2D(layer.kernel)
-    return {"relu": nn.ReLU, "tanh": nn.Tanh, "flatten": nn.Flatten}[layer.type]()
-
-
-def swap_dense(tensor: Floats) -> Floats:
-    """Paddle keeps a dense weight as (in, out)."""
-    return tensor.T.copy() if tensor.ndim == 2 else tensor
+def optimizer(network: Network, setup: Setup) -> paddle.optimizer.Optimizer:
+    rate, given = float(setup.learning_rate), setup.optimizer
+    trained = [network.tensors[slot.index] for slot in setup.tensors if slot.trained]
+    if given.name == "sgd":
+        return paddle.optimizer.Momentum(rate, setup.momentum, trained, use_multi_tensor=True)
+    decaying = {network.tensors[slot.index].name for slot in setup.tensors if slot.decays}
+    return paddle.optimizer.AdamW(
+        rate,
+        *given.betas,
+        given.epsilon,
+        trained,
+        given.weight_decay,
+        apply_decay_param_fun=lambda name: name in decaying,
+    )
 
 
 class Paddle(Runner):
@@ -39,15 +40,12 @@ class Paddle(Runner):
         self.reduced = {"bf16": "bfloat16", "fp16": "float16"}.get(setup.precision)
         self.images = paddle.to_tensor(setup.images)
         self.labels = paddle.to_tensor(setup.labels, "int64")
-        self.model = nn.Sequential(*map(module, setup.layers))
+        self.network = Network(setup, self.device)
+        self.model = self.network.model
 
     def load(self, weights: list[Floats]) -> None:
-        parameters = self.model.parameters()
-        for parameter, tensor in zip(parameters, weights, strict=True):
-            parameter.set_value(swap_dense(tensor))
-        self.optimizer = paddle.optimizer.Momentum(
-            self.setup.learning_rate, self.setup.momentum, parameters, use_multi_tensor=True
-        )
+        self.network.load(weights)
+        self.optimizer = optimizer(self.network, self.setup)
 
     def take(self, data: paddle.Tensor, batches: Indices) -> Iterator[paddle.Tensor]:
         if self.setup.shuffle:
@@ -74,7 +72,7 @@ class Paddle(Runner):
         return [batch.numpy() for batch in logits]
 
     def save(self) -> list[Floats]:
-        return [swap_dense(parameter.numpy()) for parameter in self.model.parameters()]
+        return self.network.save()
 
     def device_memory(self) -> int:
         return paddle.device.cuda.max_memory_allocated()
@@ -91,9 +89,8 @@ class Predicting(Paddle):
         if self.exported and all(map(np.array_equal, weights, self.exported)):
             return
         super().load(weights)
-        self.model.eval()
         with tempfile.TemporaryDirectory() as folder:
-            images = paddle.static.InputSpec([self.setup.batch, *self.setup.shape], "float32")
+            images = paddle.static.InputSpec([self.setup.batch, *self.setup.shape], self.images.dtype)
             paddle.jit.save(paddle.jit.to_static(self.model, input_spec=[images], full_graph=True), f"{folder}/model")
             config = inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams")
             config.enable_onednn()

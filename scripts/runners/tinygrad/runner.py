@@ -1,40 +1,40 @@
 """tinygrad, with the whole step under TinyJit."""
 
-from collections.abc import Callable, Iterator
-from copy import copy
-from functools import partial
+from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 from devices import processor_name
+from network import Network
 from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, Variable, nn
 from tinygrad.helpers import ALLOW_TF32, NUM_CPU_THREADS
 from tinygrad.uop.ops import UOp
 
-from samestep_kit import Floats, Indices, Layer, Runner, Setup, serve
+from samestep_kit import Floats, Indices, Runner, Setup, serve
 
 
-def module(layer: Layer) -> Callable[[Tensor], Tensor]:
-    match layer.type:
-        case "dense":
-            return nn.Linear(layer.input[0], layer.output[0])
-        case "conv":
-            return nn.Conv2d(layer.input[0], layer.output[0], layer.kernel, layer.stride, layer.padding)
-        case "maxpool":
-            return partial(Tensor.max_pool2d, kernel_size=layer.kernel)
-        case "flatten":
-            return partial(Tensor.flatten, start_dim=1)
-        case activation:
-            return getattr(Tensor, activation)
+def optimiser(network: Network, setup: Setup) -> nn.optim.OptimizerGroup:
+    """Each optimiser also gets the running statistics that are among its tensors, and its step computes them."""
+    tensors, given = nn.state.get_parameters(network.layers), setup.optimizer
+    if given.name == "sgd":
+        return nn.optim.OptimizerGroup(nn.optim.SGD(tensors, setup.learning_rate, setup.momentum))
+    decaying = {id(network.tensors[slot.index]) for slot in setup.tensors if slot.decays}
+    groups: dict[float, list[Tensor]] = {}
+    for tensor in tensors:
+        groups.setdefault(given.weight_decay if id(tensor) in decaying else 0, []).append(tensor)
+    return nn.optim.OptimizerGroup(
+        *(
+            nn.optim.AdamW(group, setup.learning_rate, *given.betas, given.epsilon, decay)
+            for decay, group in groups.items()
+        )
+    )
 
 
-def cast(layer: Any, dtype: str) -> Callable[[Tensor], Tensor]:
-    """The layer computing in `dtype`, with gradients that flow back to its float32 weights."""
-    if isinstance(layer, nn.Linear | nn.Conv2d):
-        layer = copy(layer)
-        layer.weight, layer.bias = layer.weight.cast(dtype), layer.bias.cast(dtype)
-    return layer
+def first_state(optimiser: nn.optim.Optimizer) -> list[tuple[Tensor, float]]:
+    """Gives each tensor of an optimiser's state, with its value before the first step."""
+    if isinstance(optimiser, nn.optim.LARS):
+        return [(velocity, 0) for velocity in optimiser.b]
+    return [(optimiser.b1_t, 1), (optimiser.b2_t, 1), *((moment, 0) for moment in optimiser.m + optimiser.v)]
 
 
 class Tinygrad(Runner):
@@ -44,11 +44,10 @@ class Tinygrad(Runner):
         NUM_CPU_THREADS.value, ALLOW_TF32.value = setup.threads, int(setup.precision == "tf32")
         self.setup = setup
         self.images, self.labels = Tensor(setup.images).realize(), Tensor(setup.labels).realize()
-        self.order = Tensor(np.zeros_like(setup.labels)).realize()
+        self.order = Tensor(np.zeros(len(setup.labels), np.int32)).realize()
         self.device, self.device_name = self.images.device.lower(), processor_name(self.images.device)
-        self.dtype = {"bf16": "bfloat16", "fp16": "float16"}.get(setup.precision, "float32")
-        self.layers = [module(layer) for layer in setup.layers]
-        self.optimiser = nn.optim.SGD(nn.state.get_parameters(self.layers), setup.learning_rate, setup.momentum)
+        self.network = Network(setup.layers, {"bf16": "bfloat16", "fp16": "float16"}.get(setup.precision, "float32"))
+        self.optimiser = optimiser(self.network, setup)
 
     def starts(self, batches: Indices) -> Iterator[UOp]:
         """Where each batch begins, in the data set or in `order`. The JIT takes it as a symbolic argument."""
@@ -67,8 +66,7 @@ class Tinygrad(Runner):
         return data[self.order[rows]].contiguous() if self.setup.shuffle else data[rows]
 
     def logits(self, start: UOp) -> Tensor:
-        layers = [cast(layer, self.dtype) for layer in self.layers]
-        return self.take(self.images, start).cast(self.dtype).sequential(layers).float()
+        return self.take(self.images, start).sequential(self.network.layers).float()
 
     forward = TinyJit(logits)
 
@@ -80,9 +78,10 @@ class Tinygrad(Runner):
         self.optimiser.step()
 
     def load(self, weights: list[Floats]) -> None:
-        for parameter, velocity, weight in zip(self.optimiser.params, self.optimiser.b, weights, strict=True):
-            parameter.assign(Tensor(weight)).realize()
-            velocity.assign(velocity.zeros_like()).realize()
+        state = [pair for part in self.optimiser.optimizers for pair in first_state(part)]
+        values = [(tensor, np.full(tensor.shape, value, np.float32)) for tensor, value in state]
+        for tensor, value in [*zip(self.network.tensors, weights, strict=True), *values]:
+            tensor.assign(Tensor(value)).realize()
 
     def train(self, batches: Indices) -> None:
         for start in self.starts(batches):
@@ -93,7 +92,7 @@ class Tinygrad(Runner):
         return [self.forward(start).numpy() for start in self.starts(batches)]
 
     def save(self) -> list[Floats]:
-        return [parameter.numpy() for parameter in self.optimiser.params]
+        return [tensor.numpy() for tensor in self.network.tensors]
 
     def device_memory(self) -> int:
         return GlobalCounters.mem_used_per_device[Device.DEFAULT]  # the JIT keeps all its buffers, so this is the peak
