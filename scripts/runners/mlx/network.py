@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import mlx.core as mx
 from mlx import nn
 
-from samestep_kit import Layer, Slot
+from samestep_kit import Layer, Setup, Slot
 
 _NAMES = {
     "token": "token.weight",
@@ -18,6 +18,10 @@ _NAMES = {
     "output.weight": "out_proj.weight",
     "output.bias": "out_proj.bias",
 }
+
+
+def dtype(setup: Setup) -> mx.Dtype:
+    return {"bf16": mx.bfloat16, "fp16": mx.float16}.get(setup.precision, mx.float32)
 
 
 def channels_last(x: mx.array) -> mx.array:
@@ -35,12 +39,23 @@ class BatchNorm(nn.BatchNorm):
         return super().__call__(x.astype(mx.float32)).astype(x.dtype)
 
 
+class StagedBatchNorm(BatchNorm):
+    """Takes its statistics one axis at a time. MLX's CPU sum keeps one running total, which drifts over a batch."""
+
+    def _calc_stats(self, x: mx.array, ddof: int = 0) -> tuple[mx.array, mx.array]:
+        def average(x: mx.array) -> mx.array:
+            return x if x.ndim == 1 else average(x.mean(axis=0))
+
+        mean, count = average(x), x.size // x.shape[-1]
+        return mean, average(mx.square(x - mean)) * (count / (count - ddof))
+
+
 class Embedding(nn.Module):
-    def __init__(self, layer: Layer, dtype: mx.Dtype) -> None:
+    def __init__(self, layer: Layer, setup: Setup) -> None:
         super().__init__()
         context, width = layer.output
         self.token, self.position = nn.Embedding(layer.vocabulary, width), nn.Embedding(context, width)
-        self.dtype = dtype
+        self.dtype = dtype(setup)
 
     def __call__(self, tokens: mx.array) -> mx.array:
         return (self.token(tokens) + self.position.weight).astype(self.dtype)
@@ -57,15 +72,15 @@ class Attention(nn.MultiHeadAttention):
 
 
 class Residual(nn.Module):
-    def __init__(self, layer: Layer, dtype: mx.Dtype) -> None:
+    def __init__(self, layer: Layer, setup: Setup) -> None:
         super().__init__()
-        self.body, self.shortcut = sequential(layer.body, dtype), sequential(layer.shortcut, dtype)
+        self.body, self.shortcut = sequential(layer.body, setup), sequential(layer.shortcut, setup)
 
     def __call__(self, x: mx.array) -> mx.array:
         return self.body(x) + self.shortcut(x)
 
 
-def module(layer: Layer, dtype: mx.Dtype) -> Callable[[mx.array], mx.array]:
+def module(layer: Layer, setup: Setup) -> Callable[[mx.array], mx.array]:
     match layer.type:
         case "dense":
             return nn.Linear(layer.input[-1], layer.output[-1], layer.bias)
@@ -79,21 +94,22 @@ def module(layer: Layer, dtype: mx.Dtype) -> Callable[[mx.array], mx.array]:
         case "flatten":
             return lambda x: channels_first(x).flatten(1)
         case "batchnorm":
-            return BatchNorm(layer.input[0], layer.epsilon, layer.momentum)
+            norm = StagedBatchNorm if setup.options.get("norm") == "staged" else BatchNorm
+            return norm(layer.input[0], layer.epsilon, layer.momentum)
         case "layernorm":
             return nn.LayerNorm(layer.input[-1], layer.epsilon, bias=layer.bias)
         case "embedding":
-            return Embedding(layer, dtype)
+            return Embedding(layer, setup)
         case "attention":
             return Attention(layer)
         case "residual":
-            return Residual(layer, dtype)
+            return Residual(layer, setup)
         case activation:
             return getattr(nn, activation)
 
 
-def sequential(layers: Sequence[Layer], dtype: mx.Dtype) -> nn.Sequential:
-    return nn.Sequential(*(module(layer, dtype) for layer in layers))
+def sequential(layers: Sequence[Layer], setup: Setup) -> nn.Sequential:
+    return nn.Sequential(*(module(layer, setup) for layer in layers))
 
 
 def paths(layers: Sequence[Layer], prefix: str = "") -> Iterator[tuple[str, Slot]]:

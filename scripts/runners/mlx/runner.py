@@ -6,7 +6,7 @@ import mlx.core as mx
 import numpy as np
 from mlx import nn
 from mlx.utils import tree_flatten
-from network import channels_first, channels_last, is_reduced, paths, sequential
+from network import channels_first, channels_last, dtype, is_reduced, paths, sequential
 from update import Update
 
 from samestep_kit import Floats, Indices, Runner, Setup, Unavailable, serve
@@ -26,8 +26,8 @@ class Mlx(Runner):
             self.device_name = mx.device_info(mx.gpu)["device_name"]
         mx.set_default_device(mx.cpu if setup.device == "cpu" else mx.gpu)
         self.images, self.labels = channels_last(mx.array(setup.images)), mx.array(setup.labels)
-        self.dtype = {"bf16": mx.bfloat16, "fp16": mx.float16}.get(setup.precision, mx.float32)
-        self.model = sequential(setup.layers, self.dtype).train(setup.task == "train")
+        self.dtype = dtype(setup)
+        self.model = sequential(setup.layers, setup).train(setup.task == "train")
         self.paths = [path for path, _ in paths(setup.layers)]
         self.update = Update(self.model, setup)
         self.state = [self.model.state, self.update.state]

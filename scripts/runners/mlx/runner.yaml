@@ -3,6 +3,9 @@ environment: mlx
 packages: [mlx]
 precisions: [fp32, bf16, fp16]
 abilities: [varying-batch]
+protocol: 2
+optimizers: [sgd, adamw]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 devices:
   cpu:
     # The Linux wheel bundles the unoptimised reference BLAS. macOS ignores both variables, and uses Accelerate.
@@ -17,8 +20,16 @@ devices:
     platforms: [osx-arm64]
 variants:
   mlx:
-    summary: mlx.nn and optimizers.SGD, evaluated once per step; on Linux with OpenBLAS in place of the bundled BLAS.
+    summary: mlx.nn and mlx.optimizers, evaluated once per step; on Linux with OpenBLAS in place of the bundled BLAS.
+    expect: {resnet: wrong, small-resnet: wrong}  # on the CPU, whose sums drift in batch norm
   mlx-compile:
     summary: The same step, update included, under mx.compile.
     options: {step: compiled}
     contrast: {runner: mlx, by: compile}
+    expect: {resnet: wrong, small-resnet: wrong}
+    only_if_named_on_cpu: [resnet, gpt]
+  mlx-staged-norm:
+    summary: As mlx, with batch norm's statistics summed one axis at a time, which keeps them exact on the CPU.
+    options: {norm: staged}
+    only_if_named: [mlp, cnn, infer, gpt]
+    devices: [cpu]

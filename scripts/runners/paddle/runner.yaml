@@ -2,6 +2,9 @@ framework: PaddlePaddle
 environment: paddle
 packages: [paddlepaddle]
 pass_variables: [FLAGS_*]
+protocol: 2
+optimizers: [sgd, adamw]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 devices:
   cpu:
   cuda:
@@ -15,7 +18,7 @@ variants:
   paddle-inference:
     summary: The exported model in Paddle Inference, with oneDNN.
     contrast: {runner: paddle, by: tuning}
-    only_if_named: [mlp, cnn]
+    only_if_named: [mlp, cnn, resnet, gpt]
     options: {form: predictor}
     tasks: [infer]
     platforms: [linux-64]

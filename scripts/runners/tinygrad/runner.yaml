@@ -1,9 +1,11 @@
 framework: tinygrad
-summary: The whole step under TinyJit, with the default kernels; set JITBEAM=2 to search for faster ones.
 environment: tinygrad
 packages: [tinygrad]
 precisions: [fp32, bf16, fp16]
 pass_variables: [BEAM, JITBEAM]
+protocol: 2
+optimizers: [sgd, adamw]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 devices:
   cpu:
     variables: {DEV: CPU}
@@ -18,3 +20,11 @@ devices:
   metal:
     platforms: [osx-arm64]
     variables: {DEV: METAL}
+variants:
+  tinygrad:
+    summary: The whole step under TinyJit, with the default kernels.
+  tinygrad-beam:
+    summary: The same with JITBEAM=2, which spends minutes of the first round on a search for faster kernels.
+    variables: {JITBEAM: "2"}
+    contrast: {runner: tinygrad, by: tuning}
+    only_if_named: [mlp, infer, resnet, gpt]
