@@ -23,6 +23,12 @@ devices:
 variants:
   tinygrad:
     summary: The whole step under TinyJit, with the default kernels.
+    expect: {small-resnet: wrong}  # on the CPU, batch norm's sums drift where they are too short to be split
+  tinygrad-split-sums:
+    summary: As tinygrad, but sums of 4,096 terms or more are taken in two stages, which keeps batch norm exact.
+    variables: {REDUCEOP_SPLIT_THRESHOLD: "4096"}
+    only_if_named: [mlp, cnn, infer, resnet, gpt]
+    devices: [cpu]
   tinygrad-beam:
     summary: The same with JITBEAM=2, which spends minutes of the first round on a search for faster kernels.
     variables: {JITBEAM: "2"}
