@@ -115,7 +115,7 @@ def test_an_interrupted_history_keeps_its_rounds(project):
 
 
 class Played:
-    """Each letter is a commit: fast, slow, halfway (?), unbuilt (x), or one that crashes while it is timed (!)."""
+    """Each letter is a commit: fast, nearly so (~), halfway (?), slow, unbuilt (x), or crashing when timed (!)."""
 
     def __init__(self, monkeypatch, speeds):
         self.speeds, self.compared, self.patience = speeds, [], math.inf
@@ -137,8 +137,8 @@ class Played:
         self.compared.append(b)
         if self.letter(b) == "!":
             raise CellError("failed", "it crashed")
-        ratio = {"f": 1, "s": 0.9, "?": math.sqrt(0.9)}[self.letter(b)]
-        verdict = "same" if ratio == 1 else "slower"
+        ratio = {"f": 1, "s": 0.9, "?": math.sqrt(0.9), "~": 0.999}[self.letter(b)]
+        verdict = {"f": "same", "~": "undecided"}.get(self.letter(b), "slower")
         return SimpleNamespace(verdict=verdict, ratio=ratio, ratio_low=0.99 * ratio, ratio_high=1.01 * ratio)
 
     def bisect(self):
@@ -158,7 +158,12 @@ def test_bisecting_speed_skips_what_it_cannot_judge_and_never_guesses(monkeypatc
 
 @pytest.mark.parametrize(
     ("speeds", "said"),
-    [("ffff", "0.99 to 1.01 times the speed of a, so there is nothing"), ("xfs", "GOOD must"), ("ffx", "BAD must")],
+    [
+        ("ffff", "1.00 times the speed of a, so there is nothing"),
+        ("ff~", "within the noise"),
+        ("xfs", "GOOD must"),
+        ("ffx", "BAD must"),
+    ],
 )
 def test_bisecting_refuses_ends_that_leave_nothing_to_look_for(monkeypatch, speeds, said):
     with pytest.raises(UserError, match=said):

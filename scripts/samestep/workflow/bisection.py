@@ -84,11 +84,10 @@ class _Judge:
             return _Progress(ratio=None, reason=error.reason)
         found = run_comparison(self.name(self._good), self.name(last), self._settings, self._budget, _SAME, None)
         if found.verdict != "slower":
-            more = "; a longer --budget may show a small difference" if found.verdict == "undecided" else ""
-            raise UserError(
-                f"{bad} passes the check, and has {found.ratio_low:.2f} to {found.ratio_high:.2f} times the speed of "
-                f"{good}, so there is nothing to look for{more}"
-            )
+            speed = f"{bad} passes the check, and has {found.ratio:.2f} times the speed of {good}"
+            if found.verdict == "undecided":
+                raise UserError(f"{speed}, which is within the noise; name other ends, or give a longer --budget")
+            raise UserError(f"{speed}, so there is nothing to look for")
         return _Progress(ratio=found.ratio, reason="")
 
     def by_result(self, commit: str) -> tuple[Finding, str]:
