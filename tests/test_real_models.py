@@ -176,12 +176,16 @@ def test_batch_threads_and_precision_may_be_lists(monkeypatch):
         cells_of(threads="1,5")
 
 
-def test_rows_of_a_list_do_not_compete_and_show_the_memory_that_training_added(project):
-    project.matrix(runners="numpy", batch="8,512", hidden=2048, rounds=2, epochs=1)
+def test_rows_of_a_list_show_their_loss_and_the_memory_that_training_added(project):
+    done = project.matrix(runners="numpy", batch="64,2048", hidden=512, epochs=1)
     small, large = project.rows()
-    assert [(x["batch"], x["rank"], x["tokens_per_s"]) for x in (small, large)] == [("8", "1", ""), ("512", "1", "")]
+    assert [(x["batch"], x["status"], x["tokens_per_s"]) for x in (small, large)] == [
+        ("64", "ok", ""),
+        ("2048", "ok", ""),
+    ]
+    assert "numpy mlp(512) cpu batch=2048" in done.stderr
     assert 0 < float(large["added_rss_mb"]) < float(large["peak_rss_mb"]) - 12  # the data set alone has 12 MB
-    assert 0 < float(large["test_loss"]) < np.log(10)
+    assert 0 < float(small["test_loss"]) < np.log(10)
 
 
 @pytest.mark.slow
