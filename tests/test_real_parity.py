@@ -53,3 +53,9 @@ def test_a_planted_fault_is_wrong_and_named(tmp_path, log, model, fault, name):
 def test_the_runner_passes_without_them(tmp_path, log, model):
     checked, reason = check(planted(tmp_path, "honest", model), log, full=True)
     assert not reason and not checked.parity.weak
+
+
+def test_rounding_that_adam_magnifies_behind_a_batch_norm_is_no_fault_but_a_real_one_still_is(tmp_path, log):
+    (cell,) = cells_of(runners="jax", models="odd-images", seed=9, **NETWORKS)
+    assert not check(cell, log)[1]
+    assert "decay on every tensor" in check(planted(tmp_path, "decay-everywhere", "odd-images", seed=9), log)[1]

@@ -2,12 +2,13 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from samestep.network import optimizers
+from samestep.network.layers import Tensor
 from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.reference import inputs, model
@@ -16,7 +17,7 @@ from samestep.reference.rounding import ARITHMETIC
 from samestep.reference.scores import Score as Score
 from samestep.reference.scores import Trial as Trial
 from samestep.reference.scores import median_score as median_score
-from samestep.reference.updates import Update, update_of
+from samestep.reference.updates import AdamW, State, Update, update_of
 from samestep.schema import Frozen
 
 TRIALS = 3
@@ -25,6 +26,7 @@ LIMIT = 16.0
 MARGIN = 1e-6
 _EMULATED_SCORE = 4  # what the reference scores in the runner's own precision, where storage does not set the unit
 _CANDIDATES = 8  # batches, where samples cannot be screened one by one
+_NOISE = 2.0**-21  # of a gradient's root mean square
 _SGD_RATE = 0.05
 
 
@@ -103,12 +105,35 @@ def _calibration(
     return Calibration(least_unit=unit, planted=planted, planted_score=statistics.median(scores))
 
 
+@dataclass(frozen=True)
+class _NoisyAdamW(AdamW):
+    """Adds to each gradient what another order of summing would leave in it."""
+
+    random: np.random.RandomState
+
+    def apply(self, tensor: Tensor, weight: Array, gradient: Array, state: State) -> None:
+        noise = _NOISE * np.sqrt(np.mean(gradient**2)) * self.random.standard_normal(gradient.shape)
+        super().apply(tensor, weight, gradient + noise.astype(gradient.dtype), state)
+
+
+def _emulated_update(problem: Problem, number: int) -> Update:
+    """The update with which the reference repeats a trial in the cell's precision, to learn what rounding costs.
+
+    A batch norm cancels the gradients of a feature that is alike in all samples, such as an image's blank corner.
+    Adam turns what rounding leaves of them into steps, which matter once a later batch differs there.
+    """
+    update = update_of(problem.network)
+    if isinstance(update, AdamW) and "batchnorm" in problem.network.kinds:
+        return _NoisyAdamW(**vars(update), random=inputs.generator(problem.seed, 6, number))
+    return update
+
+
 def training_trials(problem: Problem, images: Array, labels: Array) -> tuple[list[Trial], Calibration]:
     network, (planted, fault) = problem.network, _planted(problem)
     trials, emulated, faulty = [], [], []
     for number in range(TRIALS):
         trials.append(trial := _training_trial(problem, images, labels, number))
-        rounded = Trainer(network, trial.start, ARITHMETIC[problem.precision])
+        rounded = Trainer(network, trial.start, ARITHMETIC[problem.precision], _emulated_update(problem, number))
         emulated.append(trial.score(rounded.run(images, labels, trial.batches)))
         faulty.append(Trainer(network, trial.start, ARITHMETIC["fp32"], fault).run(images, labels, trial.batches))
     return trials, _calibration(trials, emulated, planted, faulty)
