@@ -6,8 +6,12 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from samestep import paths
-from samestep.plan.sources import local_source, parse_source
+from samestep.plan.environments import read_environment
+from samestep.plan.manifests import find_runners
+from samestep.plan.sources import local_source, parse_source, with_source
 
 
 def git(folder, *words):
@@ -52,3 +56,17 @@ def test_a_local_wheel_reaches_the_runner_and_the_record(project):
     assert row["version"] == "from the wheel" and f"built from {wheel.name}" in row["notes"]
     (entry,) = json.loads(next(project.folder.glob("results/records/*.json")).read_text())["cells"]
     assert "toy==7.0" in entry["rounds"][0]["packages"]
+
+
+@pytest.mark.parametrize(
+    ("environment", "runner", "platform", "pins"),
+    [
+        ("jax", "jax", "linux-64", ["jax==2.9", "jaxlib<=2.9"]),
+        ("torch", "torch", "linux-64", ["pytorch-cpu==2.9"]),
+        ("torch", "torch", "osx-arm64", ["torch==2.9"]),
+    ],
+)
+def test_another_release_comes_from_where_the_locked_one_does_with_its_siblings(environment, runner, platform, pins):
+    locked = read_environment(paths.WORKFLOW / "envs" / environment, platform)
+    other = with_source(locked, find_runners()[runner].setups["cpu"].packages, parse_source("2.9")).requirements
+    assert [x for x in (*other.conda, *other.pypi) if x.endswith("=2.9")] == pins

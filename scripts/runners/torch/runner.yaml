@@ -1,6 +1,6 @@
 framework: PyTorch
 environment: torch
-packages: [torch]
+packages: [torch, pytorch-cpu]
 protocol: 2
 optimizers: [sgd, adamw]
 layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]

@@ -15,7 +15,7 @@ from samestep.processes import ProcessGroup
 
 _NO_SOURCE = re.compile(
     r"dns error|failed to lookup address|could ?n.t resolve host|name or service not known|connection refused"
-    r"|network is unreachable|error sending request|temporary failure in name resolution",
+    r"|network is unreachable|error sending request|failed to connect to|temporary failure in name resolution",
     re.IGNORECASE,
 )
 _CERTIFICATE = re.compile(

@@ -26,7 +26,6 @@ Newest = Callable[[str], str]  # from a bound such as "<2.1" to the newest versi
 
 RELEASE = re.compile(r"\d+(\.\d+)*(\.post\d+)?")  # and so no pre-release
 _NONE_LEFT = re.compile(r"No solution found|Cannot solve the request|failed to select a version|no matching package")
-_NO_REGISTRY = {"Failed to connect to": "resolving crates: a package source cannot be reached (failed to connect)"}
 
 
 def _newest_wheel(name: str, environment: Environment, log: Path, bound: str) -> str:
@@ -54,7 +53,7 @@ def _newest_crate(name: str, search_path: str, log: Path, bound: str) -> str:
         env = os.environ | {"PATH": search_path, "CARGO_TERM_COLOR": "never"}
         env["CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS"] = "allow"
         command = ["cargo", "generate-lockfile", f"--manifest-path={manifest}"]
-        run_logged("resolving crates", command, log, env=env, cwd=cargo_sources.NOWHERE, known=_NO_REGISTRY)
+        run_logged("resolving crates", command, log, env=env, cwd=cargo_sources.NOWHERE)
         locked = cargo_sources.read_table(Path(scratch, "Cargo.lock"))["package"]
     # The dependency is given with its version only if the lock holds two.
     (dependency,) = next(x["dependencies"] for x in locked if x["name"] == "samestep-releases")
