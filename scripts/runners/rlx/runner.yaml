@@ -1,5 +1,5 @@
 # Options:
-#   update      host: RLX's optimisers take the gradients that the graph returns. graph: part of the graph.
+#   update      host: a loop, or RLX's AdamW, takes the gradients that the graph returns. graph: part of the graph.
 #   state       resident: with the update in the graph, an accelerator keeps the weights and the optimiser's state.
 #   batches     graph: the graph holds the data set and gathers from it. host: each batch is sent.
 #   fusion      off: none of RLX's fusion passes, and no fused update. mpsgraph: the step is one MPSGraph.
@@ -56,7 +56,7 @@ devices:
       heads: apart  # RLX's gradient of attention takes the first of three axes for samples times heads here
 variants:
   rlx:
-    summary: One compiled graph gives the gradients, and RLX's optimiser updates the weights on the host.
+    summary: One compiled graph gives the gradients, and a loop on the host updates the weights.
     options: {update: host}
   rlx-tuned:
     summary: As rlx, with subnormal numbers flushed to zero, and batch norm's means taken over the batch first.
