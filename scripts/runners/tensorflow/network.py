@@ -13,6 +13,7 @@ class Network:
 
     def __init__(self, setup: Setup) -> None:
         self.layers = setup.layers
+        self.on_cpu = setup.device == "cpu"
         self.training = setup.task == "train"
         self.dtype = {"bf16": tf.bfloat16, "fp16": tf.float16}.get(setup.precision, tf.float32)
         self.add_bias = tf.add if setup.options.get("bias") == "plain" else tf.nn.bias_add
@@ -35,7 +36,7 @@ class Network:
             case "dense":
                 return self.dense(x, tensors)
             case "conv":
-                x = convolve(layer, x, self.cast(tensors["weight"]))
+                x = self.convolve(layer, x, self.cast(tensors["weight"]))
                 return tf.nn.bias_add(x, self.cast(tensors["bias"])) if layer.bias else x
             case "maxpool":
                 return tf.nn.max_pool2d(x, layer.kernel, layer.stride, "VALID")
@@ -70,6 +71,16 @@ class Network:
         bias = tensors.get(f"{prefix}bias")
         return x if bias is None else self.add_bias(x, self.cast(bias))
 
+    def convolve(self, layer: Layer, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        if not layer.padding:
+            return tf.nn.conv2d(x, kernel, layer.stride, "VALID")
+        if layer.stride == 1 and layer.kernel == 2 * layer.padding + 1:
+            return tf.nn.conv2d(x, kernel, 1, "SAME")
+        padding = [[0, 0], [layer.padding] * 2, [layer.padding] * 2, [0, 0]]
+        if self.on_cpu:  # where the gradients of an explicit padding are slower, and inexact in bf16
+            return tf.nn.conv2d(tf.pad(x, padding), kernel, layer.stride, "VALID")
+        return tf.nn.conv2d(x, kernel, layer.stride, padding)
+
     def attention(self, layer: Layer, x: tf.Tensor, tensors: Tensors) -> tf.Tensor:
         """Causal self-attention, for which TensorFlow has no operation."""
         places, width = layer.input
@@ -82,10 +93,3 @@ class Network:
         scores = tf.matmul(query, key, transpose_b=True) * size**-0.5 + future
         mixed = tf.transpose(tf.matmul(tf.nn.softmax(scores), value), [0, 2, 1, 3])
         return self.dense(tf.reshape(mixed, [-1, width]), tensors, "output.")
-
-
-def convolve(layer: Layer, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    if layer.padding and layer.stride == 1 and layer.kernel == 2 * layer.padding + 1:
-        return tf.nn.conv2d(x, kernel, 1, "SAME")
-    sides = [layer.padding] * 2
-    return tf.nn.conv2d(x, kernel, layer.stride, [[0, 0], sides, sides, [0, 0]] if layer.padding else "VALID")
