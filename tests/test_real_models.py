@@ -8,11 +8,13 @@ import pytest
 
 from samestep.errors import CellError, UserError
 from samestep.measure.session import setup_request
+from samestep.plan.selection import find_machine
 from samestep.plan.settings import load_settings, parse_assignments
 from samestep.plan.texts import identify_text
 from samestep.prepare.data import ensure_data
 from samestep.prepare.download import download_shakespeare
 from samestep.reference import inputs
+from samestep.workflow.planning import make_orders, make_plan
 from support import cells_of, plant, serving
 
 VERSE = "".join(f"{number} naïve bottles of beer on the wall,\n" for number in range(99, 0, -1))
@@ -202,3 +204,10 @@ def test_the_small_networks_train_to_the_end_in_a_real_run(project):
         float(torch["test_loss"]) == pytest.approx(float(jax["test_loss"]), abs=0.01) and float(jax["test_loss"]) < 3.2
     )
     assert float(jax["tokens_per_s"]) == pytest.approx(32 * float(jax["imgs_per_s"]), rel=1e-4)
+
+
+@pytest.mark.parametrize(("given", "planned"), [({}, [4, 3]), ({"rounds": 5}, [5, 5])])
+def test_long_steps_start_with_fewer_rounds_unless_a_number_is_given(given, planned):
+    settings = load_settings({"runners": "torch", "models": "mlp,resnet"} | given)
+    plan, orders = make_plan(*make_orders(settings, find_machine(settings)))
+    assert [sum(job.parent == order.folder for job in plan.jobs) for order in orders] == planned

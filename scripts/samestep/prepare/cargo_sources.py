@@ -114,7 +114,11 @@ def _use_release(crate: Path, version: str, packages: Sequence[str], cargo: Carg
     while True:
         _write(crate, manifest)
         cargo("update", "--workspace")
-        published = (package for package in _locked(crate) if "source" in package)
+        locked = _locked(crate)
+        # Only what the release itself asks for: a newer sibling may bring crates that the release never had.
+        right = (package for package in locked if package["version"] == version and own(package["name"]))
+        asked = {entry.split()[0] for package in right for entry in package.get("dependencies", ())}
+        published = (package for package in locked if "source" in package and package["name"] in asked)
         strays = {package["name"] for package in published if package["version"] != version}
         if not (unpinned := sorted(filter(own, strays - set(pins)))):
             return

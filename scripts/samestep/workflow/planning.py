@@ -17,6 +17,8 @@ from samestep.store.attempts import Attempts, Series, place_of
 
 REDO = "SAMESTEP_REDO"  # carries a `Redo` from `samestep redo` to the Snakefile
 
+_COSTLY_FLOP = 2e9  # a step
+
 
 class Redo(Frozen):
     """Which cells to measure afresh, and under which settings."""
@@ -44,6 +46,11 @@ class Order(Frozen):
     def folder(self) -> Path:
         cell, machine = self.cell, self.hardware.key if self.hardware else digest(self.host)
         return paths.ROUNDS / cell.runner / cell.problem.network.name / cell.device / f"{cell.recipe}-{machine}"
+
+    def for_rounds(self, settings: Settings) -> Settings:
+        """The settings that decide the cell's number of rounds. Long steps get as few as the quick preset gives."""
+        costly = self.cell.problem.network.flop * self.cell.problem.batch > _COSTLY_FLOP and self.cell.device == "cpu"
+        return settings.model_copy(update={"preset": "quick"}) if costly else settings
 
     @cached_property
     def needs(self) -> dict[str, str]:
@@ -122,7 +129,7 @@ def make_plan(
     planned: list[Order] = []
     preparations: dict[str, Path] = {}
     for order in orders:
-        attempts, count = Attempts(order.folder), settings.round_count
+        attempts, count = Attempts(order.folder), order.for_rounds(settings).round_count
         series = attempts.new_series(count) if redo and not redo.only_busy else attempts.standing
         numbers = attempts.missing(series, count) if order.cell.program else []
         if redo and redo.only_busy:

@@ -35,7 +35,7 @@ def results_of(order: Order, plan: Plan, run: str) -> list[Entry]:
     hardware = order.hardware or next(iter(kinds), None) or attempts.last_hardware
     entries = [make_entry(cell, order.host, order.study, hardware, found) for found in (rounds, trouble) if found]
     # Trouble in a redo or in a further round takes nothing from a measurement that is complete.
-    complete = plan.redo or not attempts.missing(series, plan.settings.round_count)
+    complete = plan.redo or not attempts.missing(series, order.for_rounds(plan.settings).round_count)
     return entries if complete and not cell.outcome else entries[::-1]
 
 

@@ -33,7 +33,9 @@ def _busy_repeats(cells: Sequence[tuple[Order, Attempts]], most: int, run: str) 
 def _for_width(order: Order, attempts: Attempts, settings: Settings) -> list[Path]:
     rounds = attempts.rounds(order.series)
     costs = [x.seconds for (number, _), x in attempts.measured(order.series).items() if number]
-    wanted = rounds_wanted(list(map(standing_of, rounds)), min(costs, default=0), GOALS[settings.preset])
+    wanted = rounds_wanted(
+        list(map(standing_of, rounds)), min(costs, default=0), GOALS[order.for_rounds(settings).preset]
+    )
     return [attempts.next_path(number) for number in attempts.missing(order.series, wanted)]
 
 
