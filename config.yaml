@@ -32,3 +32,7 @@ existing:  # an interpreter or project to use for an environment, such as torch-
 # The results
 host:  # the label in records and reports; derived from the hardware
 strict: false  # exit non-zero if a cell is wrong, failed or timeout
+
+# The report
+feature:  # a framework to show in every table, with where it stands
+prose:  # a Markdown file of your own to set into the report; reports/prose.md, if there is one

@@ -1,6 +1,7 @@
 # Each study is a target, results/studies/NAME.csv. Each of its parts is a set of settings, and selects cells as the
 # matrix would. `--config runners=...` and `rounds=...` win over what stands here. With `epochs: 0`, nothing trains to
-# the end. A studies.yaml in the working folder adds to these: see docs/studies.md.
+# the end. A cell that the matrix has too shares its rounds. A studies.yaml in the working folder adds to these:
+# see docs/studies.md.
 
 width:
   question: At what width does arithmetic outweigh a framework's overhead, and where do rankings flip?
@@ -8,7 +9,8 @@ width:
   runners: [floor, numpy, torch, jax, rlx-graphfused]
   rounds: 4
   parts:
-    - {models: mlp, hidden: [32, 128, 512, 2048, 16384], epochs: 0}
+    - {models: mlp, hidden: [32, 512, 2048, 16384], epochs: 0}
+    - {models: mlp, hidden: 128}
 
 wrappers:
   question: What do JAX's wrappers add to a full training step, with 1, 3 and 8 hidden layers?
@@ -37,7 +39,7 @@ compile:
   runners: [torch, torch-compile, jax-eager, jax, tensorflow, tensorflow-xla, mlx, mlx-compile]
   rounds: 4
   parts:
-    - {models: [mlp, cnn], epochs: 0}
+    - {models: [mlp, cnn]}
 
 shapes:
   question: What does a batch size that keeps changing cost?

@@ -43,7 +43,18 @@ rule report:
     localrule: True
     resources:
         machine=1,
-    params:
-        runner_dirs=targets.runner_dirs,
     shell:
-        job("report {params.runner_dirs:q}")
+        job("report")
+
+
+rule publish:
+    """Measures the matrix and the studies, moves the records into reports/records, and writes the report."""
+    input:
+        lambda _: targets.to_publish(),
+    log:
+        "results/logs/publish.log",
+    localrule: True
+    resources:
+        machine=1,
+    shell:
+        job("publish")

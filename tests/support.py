@@ -6,6 +6,7 @@ import functools
 import gzip
 import http.server
 import json
+import re
 import shutil
 import struct
 import subprocess
@@ -191,6 +192,18 @@ def made_up(runner, speeds, *, day=0, device="cpu", status="ok", entry=None, **c
 
 def around(speed, spread=0.01):
     return [speed * (1 + spread * step) for step in (-1, 0, 1, 0)]
+
+
+def all_pages(folder=Path()):
+    """The text of the report and of the pages that it links."""
+    return "".join((folder / path).read_text() for path in (paths.REPORT, *paths.LINKED_PAGES.values()))
+
+
+def tables_in(text):
+    """Each table of a Markdown text, as lines that map its headings to their cells."""
+    blocks = (block.splitlines() for block in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE))
+    tables = ([[cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in block] for block in blocks)
+    return [[dict(zip(names, line, strict=True)) for line in lines] for names, _, *lines in tables]
 
 
 def write_record(path, *entries):

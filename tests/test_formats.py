@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from samestep import paths
-from samestep.render.report import REPORT, write_report
+from samestep.render.report import write_report
 from samestep.store.records import FORMAT, read_record
 
 FIXTURES = Path(__file__).parent / "fixtures" / "records"
@@ -39,5 +39,5 @@ def test_format_1_gives_the_figures_and_the_report_that_it_gave(folder):
     }
     assert list(table.loc["floor", ["imgs_per_s", "pace", "test_acc"]]) == pytest.approx([341e3, 81.9, 0.952], rel=2e-3)
     assert list(table.loc["torch", ["imgs_per_s", "device_mb"]]) == pytest.approx([93.8e3, 247.5], rel=2e-3)
-    studies = REPORT.read_text().split("### Shapes")[1]
+    studies = paths.LINKED_PAGES["studies"].read_text().split("### Shapes")[1]
     assert "| jax | mlp |" in studies and "| rlx | mlp |" in studies

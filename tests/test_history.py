@@ -17,7 +17,7 @@ from samestep.errors import CellError, UserError
 from samestep.files import write_atomically
 from samestep.plan.selection import find_machine
 from samestep.plan.settings import load_settings
-from samestep.render import figures
+from samestep.render import drawing
 from samestep.render.text import number
 from samestep.store import history
 from samestep.store.records import read_entries, read_record, record_files, update_records
@@ -27,7 +27,7 @@ from samestep.workflow.publishing import is_up_to_date, publish
 from samestep.workflow.results import tabulate
 from samestep.workflow.run import Run
 from samestep.workflow.state import all_chosen, fingerprint, read_state
-from support import FIXTURES, around, made_up, plant, recorded_dates, write_record
+from support import FIXTURES, all_pages, around, made_up, plant, recorded_dates, write_record
 
 
 class Folder:
@@ -38,7 +38,7 @@ class Folder:
         self.runners = plant(Path("planted").absolute(), "one", "two")
         monkeypatch.setattr(work, "measure_round", self.measure_round)
         monkeypatch.setattr(work, "_worked_out", lambda *_: None)
-        monkeypatch.setattr(figures, "_svg", lambda *_: "<svg/>")
+        monkeypatch.setattr(drawing, "svg", lambda *_: "<svg/>")
 
     def measure_round(self, cell, expected, number, *_):
         if self.failing:
@@ -55,6 +55,7 @@ class Folder:
         chosen, orders = make_orders(chosen, find_machine(chosen), redo=request)
         plan, orders = make_plan(chosen, orders, redo=request)
         (run := Run.start()).write_plan(plan, orders)
+        run.write_settings(chosen)
         for job in plan.jobs[:killed_after]:
             work.measure(run, job, Path("log"))
         if killed_after is None:
@@ -75,7 +76,7 @@ class Folder:
     def shown(self):
         """The rows of matrix.csv, once they have been seen to agree with all.csv and with the report."""
         publish()
-        matrix, report = table("matrix") if Path("results/matrix.csv").exists() else [], paths.REPORT.read_text()
+        matrix, report = table("matrix") if Path("results/matrix.csv").exists() else [], all_pages()
         for row in matrix:
             assert row in table("all")
             said = f"| {row['runner']} | 1.0 | {number(float(row['speed']))}" if row["speed"] else row["reason"]
@@ -168,7 +169,7 @@ def test_a_run_takes_up_an_edit_of_the_manifest_that_measures_nothing(folder):
     assert read_state("").fingerprint != now()
     folder.run()
     folder.shown()
-    assert len(folder.finished) == 4 and "has changed since" not in paths.REPORT.read_text()
+    assert len(folder.finished) == 4 and "has changed since" not in all_pages()
 
 
 def test_tables_of_one_command_that_share_a_cell_each_get_it(project):
@@ -203,7 +204,7 @@ def test_a_failure_and_the_measurement_before_it_both_show_with_their_dates(fold
     (row,), today = folder.shown(), datetime.now(UTC).date().isoformat()
     assert (row["status"], row["date"]) == ("timeout", today) and f"on {measured['date']} it was ok" in row["notes"]
     assert [(x["status"], x["date"]) for x in table("all")] == [("ok", measured["date"]), ("timeout", today)]
-    assert all(day in text.read_text() for day in (today, measured["date"]) for text in (paths.REPORT, paths.PAGE))
+    assert all(day in text for day in (today, measured["date"]) for text in (all_pages(), paths.PAGE.read_text()))
 
 
 @pytest.mark.parametrize("other", [{"seed": 1}, {"epochs": 1}, {"sources": "planted:toy.whl"}], ids=str)
@@ -247,12 +248,12 @@ def test_only_clean_drops_history(folder):
 def test_an_edited_runner_of_the_users_is_marked_and_the_command_names_its_folder(folder):
     folder.run()
     folder.shown()
-    assert "has changed since" not in (text := paths.REPORT.read_text()) and "runner_dirs=planted" in text
+    assert "has changed since" not in (text := all_pages()) and "runner_dirs=planted" in text
     assert is_up_to_date(())
     folder.edit("a = 1")
     assert not is_up_to_date(())
     folder.shown()
-    assert "the runner has changed since" in paths.REPORT.read_text()
+    assert "the runner has changed since" in all_pages()
 
 
 def test_without_a_run_the_newer_measurement_wins_and_a_hosts_lack_hides_none():
@@ -268,7 +269,7 @@ def test_unlike_machines_with_one_label_are_kept_apart(capsys):
     write_record(paths.PUBLISHED_RECORDS / "both.json", small, large, large.model_copy(update={"runner": "a"}))
     publish()
     assert [row["rank"] for row in table("all")] == ["1"] * 3
-    assert all("alpha names 2 unlike machines" in text for text in (capsys.readouterr().err, paths.REPORT.read_text()))
+    assert all("alpha names 2 unlike machines" in text for text in (capsys.readouterr().err, all_pages()))
 
 
 def test_a_record_is_read_wherever_it_was_put_and_what_is_not_read_is_named(capsys):
@@ -279,13 +280,14 @@ def test_a_record_is_read_wherever_it_was_put_and_what_is_not_read_is_named(caps
     assert [row["runner"] for row in table("all")] == ["r0", "r1"] and "y.json.bak" in said and "z.json.gz" in said
 
 
-@pytest.mark.parametrize("path", [paths.REPORT, paths.PAGE], ids=str)
+@pytest.mark.parametrize("path", [paths.REPORT, paths.PAGE, paths.LINKED_PAGES["method"]], ids=str)
 def test_a_page_written_by_hand_is_kept(path, capsys):
     write_atomically(path, "My own page\n")
     write_record(paths.RECORDS / "a.json", made_up("a", [1]))
     publish()
     beside = path.with_suffix(f".generated{path.suffix}")
     assert path.read_text() == "My own page\n" and beside.exists() and str(beside) in capsys.readouterr().err
+    assert f"({beside.name})" in all_pages()
 
 
 def test_rounds_that_the_first_release_never_recorded_are_kept():

@@ -12,10 +12,10 @@ from samestep.errors import UserError
 from samestep.plan.selection import find_machine
 from samestep.plan.settings import load_settings
 from samestep.plan.studies import BUILT_IN, OWN, read_studies, select_study
-from samestep.render.report import REPORT, render
+from samestep.render.report import render, write_report
 from samestep.workflow.results import write_table
 from samestep.workflow.state import write_chosen
-from support import Project, around, made_up, write_record
+from support import Project, all_pages, around, made_up, write_record
 
 BATCHES = """\
 batches:
@@ -121,7 +121,10 @@ def test_without_an_analysis_the_table_and_the_report_have_plain_rows():
     assert [(x["batch"], x["rank"], x["runner"]) for x in rows] == [
         (batch, *place) for batch in ("16", "256") for place in (("1", "b"), ("2", "a"))
     ]
-    section = render(make_rows(measured))[0].partition("### Batches")[2]
+    answer = render(make_rows(measured))[0].partition("**Does a small batch change the order?**")[2]
+    assert "On mlp, batch 16: B leads" in answer and "On mlp, batch 256: B leads" in answer
+    write_report(measured)
+    section = all_pages().partition("### Batches")[2]
     assert "Does a small batch change the order?" in section and "at batch" not in section
     assert "| mlp | 256 | 1 | b |" in section and "results/studies/batches.csv" in section
 
@@ -155,8 +158,8 @@ def test_a_study_is_measured_reported_and_kept_up_with_its_file(project):
     project.matrix(target=table)
     assert [row["widths"] for row in project.rows(table)] == ["1", "1"] and project.rounds() == rounds
     assert project.samestep("report").returncode == 0
-    assert "### Batches" in (project.folder / REPORT).read_text()
+    assert "### Batches" in all_pages(project.folder)
 
     file.write_text(FOREIGN[0])
     assert "another tool's" in project.matrix(target="all", runners="numpy", batch=16).stderr
-    assert "### Batches" not in (project.folder / REPORT).read_text() and "widths" in project.rows(table)[0]
+    assert "### Batches" not in all_pages(project.folder) and "widths" in project.rows(table)[0]

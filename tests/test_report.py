@@ -1,10 +1,7 @@
 """Records, and the report that is computed from them."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,10 +14,10 @@ from samestep import paths
 from samestep.analyse.rows import make_rows
 from samestep.analyse.studies import analyse_study
 from samestep.errors import UserError
-from samestep.render.report import REPORT, write_report
+from samestep.render.report import write_report
 from samestep.render.table import columns
 from samestep.store.records import read_entries, read_record
-from support import around, cells_of, made_up, write_record
+from support import all_pages, around, cells_of, made_up, write_record
 
 TORCH, JAX = {"framework": "PyTorch"}, {"framework": "JAX"}
 
@@ -28,29 +25,7 @@ TORCH, JAX = {"framework": "PyTorch"}, {"framework": "JAX"}
 def report(*entries):
     write_record(paths.RECORDS / "alpha.json", *entries)
     write_report()
-    return REPORT.read_text()
-
-
-def test_the_sentences_follow_the_timings():
-    text = report(made_up("a", around(200)), made_up("b", around(100)))
-    assert "**A leads** the 2 frameworks measured, beyond noise. a does 200 img/s, 2.00 times" in text
-    swapped = report(made_up("a", around(100)), made_up("b", around(200)))
-    assert "**B leads**" in swapped and "A leads" not in swapped
-
-
-@pytest.mark.parametrize("speeds", [(around(105, 0.1), around(100, 0.1)), ([200], [100])])
-def test_a_tie_is_never_worded_as_a_win(speeds):
-    text = report(made_up("a", speeds[0], entry={"contrast": ("b", "compile")}), made_up("b", speeds[1]))
-    assert not re.search(r"leads|faster|slower", text.split("## Studies")[0])
-
-
-def test_a_reference_line_is_never_the_leader():
-    text = report(
-        made_up("line", around(400), entry={"reference_line": True}),
-        made_up("a", around(200)),
-        made_up("b", around(100)),
-    )
-    assert "**A leads**" in text and "0.50 times the speed of line (slower)" in text
+    return all_pages()
 
 
 def test_records_of_two_hosts_merge_and_give_each_status_cell():
@@ -61,11 +36,12 @@ def test_records_of_two_hosts_merge_and_give_each_status_cell():
         made_up("jax", around(900), host="rig", device="cuda", status="wrong", entry=JAX),
     )
     text = report(made_up("jax", around(50), entry=JAX), made_up("jax", around(70), device="metal", entry=JAX))
-    cells = {line.split(" | ")[0][2:]: line.split(" | ")[1:8] for line in text.splitlines() if line.startswith("| ")}
+    lines = text.partition("## What has run where")[2].partition("\n## ")[0].splitlines()
+    cells = {line.split(" | ")[0][2:]: line[:-2].split(" | ")[1:] for line in lines if line.startswith("| ")}
     assert cells["PyTorch"] == ["**verified**", "not run", "-", "-", "**verified**", "not run", "-"]
     assert cells["JAX"] == ["**verified**", "**verified**", "-", "-", "wrong", "not run", "-"]
-    assert cells["TensorFlow"][0] == "not run" and cells["BNNS"] == ["candidate", *"-" * 6]
-    assert "## Some cuda, on rig" in text and "| torch | cuda | 3.00x | faster |" in text
+    assert cells["TensorFlow"][0] == "not run" and "- **BNNS**, on cpu: " in text
+    assert "## Some cuda, on rig" in text and re.search(r"torch \| cuda \| 300 \| 100 \| 3.00.* faster", text)
     table = pd.read_csv("results/all.csv")
     assert len(table) == 5 and set(table["rank"].dropna()) == {1}
 
@@ -78,7 +54,7 @@ def test_the_command_names_the_runners_unless_they_are_the_usual_ones():
 
 def test_a_cell_that_never_started_stands_in_the_table_of_the_others():
     text = report(made_up("a", around(1)), made_up("b", [], status="unsupported", entry={"pacer": ""}))
-    assert text.count("### mlp") == 1 and "- b: unsupported" in text and "no framework has a result" not in text
+    assert text.count("### mlp") == 1 and "- b: unsupported" in text and "No row has a result" not in text
 
 
 def test_a_changed_runner_is_marked():
@@ -148,7 +124,7 @@ def test_a_control_character_stays_text_in_a_figure():
 
 def test_reference_lines_alone_are_named_with_their_speed():
     text = report(made_up("numpy", around(200), entry={"reference_line": True}))
-    assert "numpy does 200 img/s." in text and "no framework has a result" not in text
+    assert "numpy does 200 ±1% img/s." in text and "No row has a result" not in text
 
 
 def test_the_same_records_give_the_same_bytes():
@@ -156,7 +132,7 @@ def test_the_same_records_give_the_same_bytes():
         report(made_up("a", around(200)), made_up("b", around(100)))
         return {path: path.read_bytes() for path in paths.REPORTS.rglob("*.*")}
 
-    assert files() == files() and len(files()) == 5
+    assert files() == files() and len(files()) == 10
 
 
 def test_the_width_study_recovers_overhead_rate_and_flips():
@@ -180,41 +156,3 @@ def test_the_compile_study_counts_the_steps_that_repay_it(speed, steps):
         "compile", make_rows([made_up("eager", around(128)), compiled.model_copy(update={"rounds": slow_start})])
     )
     assert (line["compile_s"], line["steps_to_repay"]) == (10, steps)
-
-
-DRIVE_THE_PAGE = """<script>
-const shown = () => [...body.rows].filter(row => !row.hidden).map(row => row.cells[4].textContent).join("");
-const seen = [shown()];
-for (const click of [1, 2]) { heads[6].firstChild.click(); seen.push(shown()); }
-for (const [name, value] of [["host", "beta"], ["host", ""], ["device", "cuda"], ["model", "cnn"]]) {
-  form.elements[name].value = value;
-  form.elements[name].dispatchEvent(new Event("change", {bubbles: true}));
-  seen.push(shown());
-}
-document.title = seen.join(",");
-</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_the_page_filters_and_sorts_in_a_browser(tmp_path):
-    report(
-        made_up("a", around(900)),
-        made_up("b", around(10000), device="cuda"),
-        made_up("c", around(80), host="beta", model="cnn"),
-    )
-    page = Path("reports/index.html").read_text()
-    assert not re.search(r"src=|href=|url\(", page)
-    (driven := tmp_path / "driven.html").write_text(page.replace("</body>", DRIVE_THE_PAGE + "</body>"))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync dump-dom"
-    flags += " no-sandbox" if os.geteuid() == 0 else ""
-    command = [
-        "chromium",
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        driven.as_uri(),
-    ]
-    assert (
-        "<title>abc,cab,bac,c,bac,b,</title>"
-        in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    )

@@ -19,7 +19,7 @@ from samestep.files import tree_digest
 from samestep.plan.cells import Revision
 from samestep.plan.settings import load_settings
 from samestep.workflow import bisection
-from support import around, cells_of, made_up, plant, wait_until
+from support import all_pages, around, cells_of, made_up, plant, wait_until
 
 
 def git(folder, *words):
@@ -47,7 +47,7 @@ def test_a_version_is_a_row_beside_the_locked_one(project):
     project.matrix(target="all", runners="NumPy@2.3.5,numpy")
     rows = project.by_runner()
     assert rows["numpy@2.3.5"]["version"] == "2.3.5" != rows["numpy"]["version"]
-    assert "runners=numpy,numpy@2.3.5 " in (project.folder / paths.REPORT).read_text()
+    assert "runners=numpy,numpy@2.3.5 " in all_pages(project.folder)
 
 
 def test_a_revision_runs_the_runner_as_it_was_then(tmp_path):
@@ -68,7 +68,7 @@ def test_history_marks_the_first_wrong_revision_and_bisect_finds_it(project):
     rounds = project.rounds()
     assert not project.samestep("history", "mine@repo", "HEAD~2..HEAD").returncode and project.rounds() == rounds
     assert not project.samestep("report").returncode
-    assert "speed-by-revision.svg" in (project.folder / paths.REPORT).read_text()
+    assert "speed-by-revision.svg" in all_pages(project.folder)
     found = json.loads(project.samestep("bisect", "mine@repo", commits[0], "HEAD", "--json").stdout)
     assert (found["kind"], found["commit"]) == ("wrong", commits[3]) and state_of(folder) == before
 

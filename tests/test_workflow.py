@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from samestep import paths
-from support import edit_round, plant
+from support import all_pages, edit_round, plant
 
 CONTRACT = (
     "runner framework version model device host dataset hidden batch precision threads status reason parity test_acc "
@@ -37,7 +37,7 @@ def test_one_command_trains_real_mnist_and_writes_the_csv_and_the_report(project
     }
     assert rows["numpy", "mlp"]["dataset"] == "mnist" and not rows["sklearn", "cnn"]["imgs_per_s"]
     assert "3/3 cells done" in done.stderr and "sklearn cnn cpu: unsupported: it has no conv" in done.stderr
-    assert "| 1 | sklearn |" in (project.folder / "reports/frameworks-and-backends.md").read_text()
+    assert "| 1 | sklearn |" in all_pages(project.folder)
     by_date = sorted(
         (json.loads(text)["round"] for text in project.rounds().values()), key=lambda round_: round_["date"]
     )

@@ -11,13 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from datetime import datetime, timedelta
 from pathlib import Path
 
-from samestep import paths
-from samestep.plan.host import default_label
+from copied_records import write_copies
 
-HISTORY = 100  # times the published records
+from samestep import paths
+
 CELLS = 10
 OURS = (sys.executable, "-m", "samestep")
 
@@ -46,20 +45,8 @@ def repeated_run(scratch: Path, commands: list[tuple[str, ...]]) -> None:
     print(f"A repeated run of {CELLS} cells takes {ours:.2f} s{against}.", flush=True)
 
 
-def write_history(folder: Path) -> None:
-    """The published records, as if this host had measured them again on each of many days."""
-    folder.mkdir(parents=True)
-    for path in (paths.WORKFLOW / paths.PUBLISHED_RECORDS).glob("*.json"):
-        record = json.loads(path.read_text())
-        for copy in range(HISTORY):
-            for entry in record["cells"]:
-                entry["conditions"]["host"], entry["key"] = default_label(), f"copy-{copy}"
-                entry["date"] = (datetime.fromisoformat(entry["date"]) - timedelta(days=1)).isoformat()
-            (folder / f"{copy}-{path.name}").write_text(json.dumps(record))
-
-
 def one_more_round(scratch: Path) -> None:
-    write_history(scratch / "long" / paths.RECORDS)
+    write_copies(scratch / "long" / paths.RECORDS)
     turns = [
         [
             seconds_of_run(OURS, scratch / x, "runners=numpy", f"rounds={count}", "busy_repeats=0")

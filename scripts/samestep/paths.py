@@ -26,6 +26,8 @@ PAGE = REPORTS / "index.html"
 ALL_ROWS = RESULTS / "all.csv"
 HISTORY = RESULTS / "history.csv"
 REPORT_FILES = (REPORT, PAGE, ALL_ROWS, HISTORY)
+LINKED_PAGES = {name: REPORTS / f"{name}.md" for name in ("tables", "studies", "runners", "method")}
+PROSE = REPORTS / "prose.md"
 
 
 def cache() -> Path:

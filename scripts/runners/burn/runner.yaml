@@ -39,6 +39,7 @@ variants:
     tasks: [train]
     devices: {cpu: *on-cpu, cuda: *on-cuda, metal: *on-metal, wgpu: *on-wgpu}
   burn-tch:
+    built_on: PyTorch
     summary: The same loop on burn's libtorch backend, which burn has deprecated.
     environment: rust-torch-burn
     precisions: [fp32, bf16]

@@ -68,6 +68,7 @@ variants:
 
   flax-nnx:
     framework: Flax
+    built_on: JAX
     summary: NNX modules and nnx.Optimizer, passed as objects to nnx.jit.
     contrast: {runner: jax, by: wrapper}
     devices: [cpu, cuda]
@@ -76,6 +77,7 @@ variants:
     options: {form: objects}
   flax-nnx-split:
     framework: Flax
+    built_on: JAX
     summary: NNX objects split once, and merged only inside jax.jit.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]
@@ -86,6 +88,7 @@ variants:
     options: {form: split}
   flax-linen:
     framework: Flax
+    built_on: JAX
     summary: A Linen module and a TrainState under jax.jit.
     contrast: {runner: jax, by: wrapper}
     only_if_named_on_cpu: [resnet, gpt]
@@ -94,6 +97,7 @@ variants:
     command: ["{python}", "{dir}/with_linen.py"]
   equinox:
     framework: Equinox
+    built_on: JAX
     summary: An Equinox model and Optax under eqx.filter_jit.
     contrast: {runner: jax, by: wrapper}
     devices: [cpu, cuda]
@@ -102,6 +106,7 @@ variants:
     options: {form: filtered}
   equinox-partition:
     framework: Equinox
+    built_on: JAX
     summary: The model partitioned once, and combined only inside jax.jit.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]
@@ -112,6 +117,7 @@ variants:
     options: {form: partition}
   equinox-flat:
     framework: Equinox
+    built_on: JAX
     summary: The model flattened once, so that jax.jit sees a plain list of arrays.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]

@@ -14,6 +14,7 @@ devices:
 packages: [keras]
 variants:
   keras-jax: &on-jax
+    built_on: JAX
     summary: The step that fit runs, on JAX, compiled with donated state.
     expect: {gpt: wrong}  # Adam adds epsilon before the bias correction
     environment: keras-jax
@@ -33,6 +34,7 @@ variants:
     only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as keras-jax
     options: {epsilon: corrected}
   keras-torch: &on-torch
+    built_on: PyTorch
     summary: The step that fit runs, on PyTorch, eager.
     expect: {gpt: wrong}  # Adam adds epsilon before the bias correction
     environment: keras-torch
@@ -51,6 +53,7 @@ variants:
     only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as keras-torch
     options: {epsilon: corrected}
   keras-tensorflow: &on-tensorflow
+    built_on: TensorFlow
     summary: The step that fit runs, on TensorFlow, many to a call as with steps_per_execution; XLA on CUDA.
     expect:
       resnet: wrong  # on the CPU, the sums of batch norm lose too many digits
@@ -74,6 +77,7 @@ variants:
     only_if_named: [mlp, cnn, infer]  # where it is the same as keras-tensorflow
     options: {sums: by-axis, gradients: dense, epsilon: corrected}
   keras-litert:
+    built_on: TensorFlow
     summary: The model exported for LiteRT (TensorFlow Lite), with XNNPACK.
     contrast: {runner: keras-tensorflow, by: tuning}
     only_if_named: [mlp, cnn, resnet, gpt]
@@ -85,6 +89,7 @@ variants:
     precisions: [fp32]
     devices: [cpu]
   keras-tensorflow-2.16:
+    built_on: TensorFlow
     summary: The keras-tensorflow runner on the release that the Metal plug-in needs, without the plug-in.
     only_if_named: [mlp, cnn, infer, resnet, gpt]
     environment: tensorflow-metal-on-cpu

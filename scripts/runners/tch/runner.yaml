@@ -1,4 +1,5 @@
 framework: tch
+built_on: PyTorch
 environment: rust-torch
 kit: rust
 packages: [tch, torch-sys]

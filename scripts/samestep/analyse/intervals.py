@@ -5,6 +5,7 @@ Benchmarking in Reasonable Time", 2013, on repeating at the highest level that v
 Welch's test (1947), since rows differ in their spread and in their number of rounds.
 """
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ ALPHA = 0.05
 # Stopping when an interval is narrow favours rounds that agree by chance. This much stricter, 95 in 100 still hold.
 ADAPTIVE_ALPHA = 0.025
 FALSE_WINS = 0.01
+_REMEMBERED = 2**13  # rounds, of which a report asks each one's figures several times
 
 
 def t_quantile(degrees: float, alpha: float) -> float:
@@ -57,14 +59,18 @@ class LogMean(NamedTuple):
         reach = min(100.0, t_quantile(self.degrees, alpha) * math.sqrt(self.variance))
         return Estimate(math.exp(self.mean), math.exp(self.mean - reach), math.exp(self.mean + reach))
 
+    def over(self, other: "LogMean") -> Estimate:
+        """The ratio of the two geometric means, with the interval that leaves out 1 if they differ beyond noise."""
+        gap, both = self.mean - other.mean, self.variance + other.variance
+        if not (self.degrees and other.degrees):
+            return Estimate(math.exp(gap))
+        degrees = 1 / sum((x.variance / both) ** 2 / x.degrees for x in (self, other)) if both else 1
+        reach = min(100.0, t_quantile(degrees, FALSE_WINS) * math.sqrt(both))
+        return Estimate(math.exp(gap), math.exp(gap - reach), math.exp(gap + reach))
+
     def exceeds(self, other: "LogMean") -> bool:
         """Whether this mean is the greater one beyond noise."""
-        if not (self.degrees and other.degrees and self.mean > other.mean):
-            return False
-        if not (both := self.variance + other.variance):
-            return True
-        degrees = 1 / sum((x.variance / both) ** 2 / x.degrees for x in (self, other))
-        return self.mean - other.mean > t_quantile(degrees, FALSE_WINS) * math.sqrt(both)
+        return self.mean > other.mean and (self.over(other).low or 0) > 1
 
 
 def geometric_estimate(values: Sequence[float], alpha: float = ALPHA) -> Estimate:
@@ -92,13 +98,23 @@ def relative_rate(slices: Sequence[Slice], around: Sequence[Slice]) -> float:
     return statistics.geometric_mean(ratios[trim : len(ratios) - trim])
 
 
+@functools.lru_cache(_REMEMBERED)
+def _standing(slices: tuple[Slice, ...], around: tuple[Slice, ...]) -> float:
+    return relative_rate(slices, around) if around else rate(slices)
+
+
 def standing_of(round_: Round) -> float:
     """The one value that a round gives: its steps for each of the pacer's, or else in a second."""
-    return relative_rate(round_.slices, round_.pacer_slices) if round_.pacer_slices else rate(round_.slices)
+    return _standing(round_.slices, round_.pacer_slices)
+
+
+@functools.lru_cache(_REMEMBERED)
+def _trend(slices: tuple[Slice, ...], around: tuple[Slice, ...]) -> float:
+    logs = [math.log(ratio) for ratio in slice_ratios(slices, around)]
+    slopes = [(logs[j] - logs[i]) / (j - i) for j in range(len(logs)) for i in range(j)]
+    return math.exp(min(50, max(-50, statistics.median(slopes or [0]) * (len(logs) - 1))))
 
 
 def trend(round_: Round) -> float:
     """The speed at a heat's end over that at its start, by the median slope between slices (Theil and Sen)."""
-    logs = [math.log(ratio) for ratio in slice_ratios(round_.slices, round_.pacer_slices)]
-    slopes = [(logs[j] - logs[i]) / (j - i) for j in range(len(logs)) for i in range(j)]
-    return math.exp(min(50, max(-50, statistics.median(slopes or [0]) * (len(logs) - 1))))
+    return _trend(round_.slices, round_.pacer_slices)

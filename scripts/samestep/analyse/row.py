@@ -42,6 +42,11 @@ class Row:
         """How many times as fast as the other row this one is."""
         return self.speed.value / other.speed.value if self.speed and other.speed else None
 
+    def ratio(self, other: "Row") -> Estimate:
+        """The same for two measured rows, with the interval that decides which beats which."""
+        assert self.log_speed and other.log_speed
+        return self.log_speed.over(other.log_speed)
+
     def against(self, other: "Row") -> str:
         """The only wording of a comparison, so that a tie never reads as a win."""
         if not all(row.speed and row.speed.low is not None for row in (self, other)):

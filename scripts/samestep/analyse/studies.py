@@ -13,6 +13,12 @@ from samestep.plan.studies import Analysis
 Line = dict[str, object]
 
 _SETTINGS = ("dataset", "batch", "threads", "precision", "shuffle")
+_RESPECTS: dict[Analysis, tuple[str, ...]] = {
+    "wrappers": ("wrapper",),
+    "compile": ("compile",),
+    "pairs": ("shuffle", "update", "fusion", "tuning", "precision"),
+    "precision": ("precision",),
+}
 
 
 def settings_of(row: Row) -> Line:
@@ -23,6 +29,11 @@ def settings_of(row: Row) -> Line:
 def unvaried(rows: Sequence[Row]) -> set[str]:
     """Those of these settings that all rows share, and that so need no column."""
     return {name for name in _SETTINGS if len({getattr(row.entry.conditions, name) for row in rows}) < 2}
+
+
+def pairs_of(analysis: Analysis, rows: Sequence[Row]) -> Iterator[Pair]:
+    """The pairs that an analysis sets side by side."""
+    return (pair for by in _RESPECTS.get(analysis, ()) for pair in pairs(rows) if pair.by == by)
 
 
 def _which(row: Row) -> Line:
@@ -60,7 +71,7 @@ def _width(rows: Sequence[Row]) -> Iterator[Line]:
 
 
 def _wrappers(rows: Sequence[Row]) -> Iterator[Line]:
-    for pair in (pair for pair in pairs(rows) if pair.by == "wrapper"):
+    for pair in pairs_of("wrappers", rows):
         yield _which(pair.row) | {
             "base": pair.base.runner,
             "step_us": _microseconds(pair.row.step_s),
@@ -76,7 +87,7 @@ def _cold_start(row: Row) -> float:
 
 
 def _compile(rows: Sequence[Row]) -> Iterator[Line]:
-    for pair in (pair for pair in pairs(rows) if pair.by == "compile"):
+    for pair in pairs_of("compile", rows):
         cost, verdict = _cold_start(pair.row) - _cold_start(pair.base), pair.row.against(pair.base)
         repaid = {"faster": round(max(0, cost) / (_saved_per_step(pair) or 1)), "slower": "never"}
         yield _which(pair.row) | {
@@ -121,10 +132,6 @@ def side_by_side(pair: Pair) -> Line:
     }
 
 
-def _side_by_side(*respects: str) -> Callable[[Sequence[Row]], Iterator[Line]]:
-    return lambda rows: (side_by_side(pair) for by in respects for pair in pairs(rows) if pair.by == by)
-
-
 def _profile(rows: Sequence[Row]) -> Iterator[Line]:
     for row in (row for row in rows if row.speed):
         profiles = [x.operations for x in row.entry.rounds]
@@ -160,8 +167,8 @@ _ANALYSES: dict[Analysis, Callable[[Sequence[Row]], Iterator[Line]]] = {
     "wrappers": _wrappers,
     "compile": _compile,
     "shapes": _shapes,
-    "pairs": _side_by_side("shuffle", "update", "fusion", "tuning", "precision"),
-    "precision": _side_by_side("precision"),
+    "pairs": lambda rows: map(side_by_side, pairs_of("pairs", rows)),
+    "precision": lambda rows: map(side_by_side, pairs_of("precision", rows)),
     "profile": _profile,
     "history": _history,
     "layers": _layers,

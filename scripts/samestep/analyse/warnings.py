@@ -12,8 +12,8 @@ THROTTLED = 0.02
 DRIFT = 1.2  # between the pacer's fastest and slowest tenth of rounds
 
 
-def machine_warnings(entries: Sequence[Entry]) -> list[str]:
-    """Sentences about one host's entries in the matrix, or in one study."""
+def machine_warnings(entries: Sequence[Entry], advice: bool = True) -> list[str]:
+    """Sentences about one host's entries in the matrix, or in one study. `advice` is for whoever measured them."""
     measured = [entry for entry in entries if entry.status == "ok"]
     rounds = [x for entry in measured for x in entry.rounds]
     warnings = []
@@ -21,7 +21,7 @@ def machine_warnings(entries: Sequence[Entry]) -> list[str]:
         study = f" --study {measured[0].study}" if measured[0].study else ""
         warnings.append(
             f"The machine was busy in {len(busy)} of {len(rounds)} rounds: other work took up to {max(busy):.0%} of "
-            f"its CPUs. To measure those rounds again, run: samestep redo --busy{study}"
+            "its CPUs." + advice * f" To measure those rounds again, run: samestep redo --busy{study}"
         )
     if held := sum(x.disturbance.throttled > THROTTLED or x.disturbance.overheated for x in rounds):
         warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(rounds)} rounds.")
@@ -34,23 +34,25 @@ def machine_warnings(entries: Sequence[Entry]) -> list[str]:
             if fast / slow > DRIFT:
                 warnings.append(
                     f"The machine drifted: the pacer's speed moved by a factor of {fast / slow:.2f} between rounds. "
-                    "`speed` divides that out, and `imgs_per_s` does not."
+                    + ("`speed` divides that out, and `imgs_per_s` does not." if advice else "Speeds divide that out.")
                 )
     if settings := sorted({f"{name}={x.variables[name]}" for x in rounds for name in HANDICAPS if name in x.variables}):
         known = sorted({e.runner for e in measured if "openblas" in str(e.rounds[0].details).lower()})
         warnings.append(
             f"{' and '.join(settings)} can halve the speed of rows that multiply through OpenBLAS"
             + (f" ({', '.join(known)})" if known else "")
-            + ". Unless this host needs that for correct results, unset it and measure again."
+            + "."
+            + advice * " Unless this host needs that for correct results, unset it and measure again."
         )
     return warnings
 
 
-def label_warnings(entries: Sequence[Entry]) -> list[str]:
+def label_warnings(entries: Sequence[Entry], advice: bool = True) -> list[str]:
     """A sentence for each `host` label that unlike machines share."""
     by_host = grouped((entry for entry in entries if entry.hardware), lambda entry: entry.conditions.host)
     return [
-        f"The host label {host} names {count} unlike machines, whose rows are kept apart. Give each its own `host`."
+        f"The host label {host} names {count} unlike machines, whose rows are kept apart."
+        + advice * " Give each its own `host`."
         for host, own in by_host.items()
         if (count := len({entry.machine for entry in own})) > 1
     ]

@@ -7,4 +7,5 @@ def report(config: Config = None, configfile: ConfigFile = None) -> None:
     """Write the report and results/all.csv from results/records/ and reports/records/. Measures nothing."""
     from samestep.workflow.publishing import publish
 
-    publish(settings_to_show(config, configfile).runner_dirs)
+    settings = settings_to_show(config, configfile)
+    publish(settings.runner_dirs, settings.feature, settings.prose)

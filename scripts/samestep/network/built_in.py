@@ -36,3 +36,11 @@ BUILT_IN: dict[str, dict[str, object]] = {
 }
 # Users' networks had these names before the built-in ones did, and so may replace them.
 REPLACEABLE = ("resnet", "gpt")
+# What each stands for, to a reader who looks for a model like their own.
+DESCRIPTIONS = {
+    "mlp": "a tiny dense network",
+    "cnn": "a tiny CNN",
+    "infer": "inference with a tiny CNN",
+    "resnet": "a ResNet-8",
+    "gpt": "a 4-layer transformer",
+}

@@ -83,6 +83,7 @@ class Description(Written):
     """What is said of a variant. None of it changes a measurement, so none of it is in a key."""
 
     framework: str
+    built_on: str = ""  # the framework whose kernels do its work, if that is another
     summary: str = ""
     quick: bool = False
     reference_line: bool = False

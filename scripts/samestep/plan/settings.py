@@ -82,6 +82,7 @@ else:  # it is read as a list, which gives one plain message for a bad value
     OneOrMany = Annotated[Many[T], AfterValidator(_bare_if_one), PlainSerializer(_listed, return_type=tuple)]
 Place = Annotated[Path, AfterValidator(_usable)]
 Places = Annotated[dict[Name, Place], BeforeValidator(_pairs)]
+Label = Annotated[str, Field(min_length=1, max_length=80, coerce_numbers_to_str=True), AfterValidator(_printable)]
 Rounds = Annotated[PositiveInt, AfterValidator(limits.ROUNDS.check)]
 
 
@@ -106,11 +107,10 @@ class Settings(Written):
     runner_dirs: Many[Place] = ()
     sources: Places = Field(default_factory=dict)
     existing: Places = Field(default_factory=dict)
-    host: (
-        Annotated[str, Field(min_length=1, max_length=80, coerce_numbers_to_str=True), AfterValidator(_printable)]
-        | None
-    ) = None
+    host: Label | None = None
     strict: bool = False
+    feature: Label | None = None
+    prose: Place | None = None
 
     @field_validator("device", "runners", "models", "hidden")
     @classmethod

@@ -22,7 +22,7 @@ STUDY_FILES = (BUILT_IN, OWN)
 
 Analysis = Literal["width", "wrappers", "compile", "shapes", "pairs", "precision", "profile", "history", "layers"]
 _EXTRAS: dict[Analysis | None, Extra] = {"shapes": "varying-batch", "profile": "profile"}
-_OF_A_RUN = ("device", "preset", "busy_repeats", "timeout", "host", "strict")
+_OF_A_RUN = ("device", "preset", "busy_repeats", "timeout", "host", "strict", "feature", "prose")
 
 
 def _refuse_setting_of_a_run(key: str) -> None:

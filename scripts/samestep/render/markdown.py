@@ -25,6 +25,10 @@ def code(text: str) -> Markup:
     return Markup(f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}")
 
 
+def bold(text: str) -> Markup:
+    return Markup(f"**{escape(text)}**")
+
+
 def _cell(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
@@ -35,17 +39,24 @@ def _cell(name: str, value: object) -> str:
 
 def _heading(name: str) -> str:
     """A CSV column's name in words."""
-    words = re.sub("speed$", "img/s", name).split("_")
+    words = re.sub("^(base_)?speed$", r"\1img/s", name).split("_")
     return escape(" ".join(_WORDS.get(word, word) for word in words))
 
 
-def table(lines: Sequence[Mapping[str, object]]) -> Markup:
-    """A table of lines that map column names to values. Columns that are empty throughout are left out."""
+def table(lines: Sequence[Mapping[str, object]], named: bool = False) -> Markup:
+    """A table of lines that map column names to values. Columns that are empty throughout are left out.
+
+    With `named`, the columns bear users' names, which stay as they are.
+    """
     names = [
         name
         for name in dict.fromkeys(name for line in lines for name in line)
         if any(x.get(name) not in (None, "") for x in lines)
     ]
     body = [[_cell(name, line.get(name)) for name in names] for line in lines]
-    rule = ["--:" if all(re.match(r"-?\d|$|ref$", cells[at]) for cells in body) else "---" for at in range(len(names))]
-    return Markup("\n".join(f"| {' | '.join(cells)} |" for cells in (map(_heading, names), rule, *body)))
+    rule = [
+        "--:" if all(re.match(r"[-*]*\d|$|ref$|wrong$|unsupported$", cells[at]) for cells in body) else "---"
+        for at in range(len(names))
+    ]
+    headings = map(escape if named else _heading, names)
+    return Markup("\n".join(f"| {' | '.join(cells)} |" for cells in (headings, rule, *body)))

@@ -1,39 +1,41 @@
-"""Writes the report, its figures, its page and the tables of all hosts from the records. Measures nothing."""
+"""Writes the report, its linked pages and figures, the page to explore and the tables of all hosts."""
 
+import functools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
 from samestep import paths
 from samestep.analyse.coverage import change_detector, coverage, pins
-from samestep.analyse.rows import Row, grouped, make_rows
+from samestep.analyse.leaders import Frameworks, framework_named
+from samestep.analyse.rows import Row, grouped
 from samestep.analyse.warnings import label_warnings
 from samestep.errors import UserError
 from samestep.files import write_atomically
-from samestep.plan.manifests import find_runners
-from samestep.plan.studies import read_studies
-from samestep.render import markdown, text
-from samestep.render.sections import Sections, by_processor, device_ratios
-from samestep.render.table import columns, write_csv, write_history
-from samestep.store import history
+from samestep.plan.manifests import Runner, find_runners
+from samestep.plan.studies import Study, read_studies
+from samestep.render import answer_figures, markdown, outputs, text
+from samestep.render.answers import answer
+from samestep.render.commands import study_command
+from samestep.render.overview import Overview, in_order_of_interest
+from samestep.render.page import as_script
+from samestep.render.prose import Prose, read_prose
+from samestep.render.sections import Sections, device_ratios
+from samestep.render.survey import Survey, survey
 from samestep.store.entries import Entry
 
 REPORT, FIGURES = paths.REPORT, paths.FIGURES
-# These tell our files from any that the user keeps in their place. The first release's page had only its title.
-_FIGURE_MARK = "<!-- Drawn by `samestep report`. -->\n"
-_MARK = (
-    "<!-- Written by `samestep report` from the records. "
-    "Edit reports/templates/ and the manifests, not this file. -->\n"
-)
-_OURS = (_FIGURE_MARK.strip(), _MARK.partition(" from ")[0], "<title>Frameworks and backends</title>\n<style>\n  :root")
 
 
 def _render(template: str, **context: object) -> str:
     html = template.endswith(".html.j2")
+    loader = jinja2.FileSystemLoader([paths.REPORTS / "templates", paths.TEMPLATES])
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([paths.REPORTS / "templates", paths.TEMPLATES]),
+        loader=loader,
         autoescape=html,
         finalize=None if html else markdown.escape,
         undefined=jinja2.StrictUndefined,
@@ -44,74 +46,112 @@ def _render(template: str, **context: object) -> str:
     environment.filters |= {"table": markdown.table, "code": markdown.code, "number": text.number}
     environment.filters |= {"listed": text.listed}
     environment.filters |= {"with_spread": text.with_spread, "plural": text.plural, "title_of": text.title}
+    environment.globals["verbatim"] = lambda name: Markup(loader.get_source(environment, name)[0])
     return environment.get_template(template).render(**context)
 
 
-def _is_ours(path: Path) -> bool:
-    content = path.read_text("utf-8", "replace")
-    return not content.strip() or any(mark in content for mark in _OURS)
+@dataclass
+class _Report:
+    rows: Sequence[Row]
+    runners: Mapping[str, Runner]
+    featured: str = ""
+    prose: Prose = field(default_factory=Prose)
+    own_hosts: frozenset[str] = frozenset()  # those that this folder's tables measured on
+    elsewhere: Sequence[Entry] = ()  # what hosts that have no tables here show to have run
 
+    def __post_init__(self) -> None:
+        self.frameworks = Frameworks.of(self.runners, self.featured)
+        self.sections = Sections(self.runners, change_detector(self.runners), self.frameworks)
+        by_study = grouped(self.rows, lambda row: row.entry.study)
+        self.tables = {name: in_order_of_interest(rows, self.own_hosts) for name, rows in by_study.items()}
+        self.overview = Overview(self.tables[""], self.frameworks) if "" in self.tables else None
+        self.host = next(iter(self.tables.get("") or next(iter(self.tables.values()))))[0].entry.conditions.host
 
-def _write(path: Path, content: str) -> Path:
-    """Writes a generated file, or one beside it if the user's own is in its place."""
-    if path.exists() and not _is_ours(path):
-        beside = path.with_suffix(f".generated{path.suffix}")
-        print(
-            f"Warning: {path} was not written by samestep, so it is kept, and the new one is {beside}. "
-            "Move yours away to let samestep write there.",
-            file=sys.stderr,
+    def _answer(self, name: str, study: Study) -> dict[str, object]:
+        """A study's answer on the host that the report is about, or else where it was measured."""
+        rows = min(self.tables[name], key=lambda own: own[0].entry.conditions.host != self.host)
+        sentence, draw = answer(study.analysis, rows, self.frameworks)
+        conditions, figure = rows[0].entry.conditions, draw and self.sections.keep(draw(), rows, name, "answer")
+        here = self.overview and self.overview.rows[0].entry.conditions
+        same = here and (here.host, here.processor) == (conditions.host, conditions.processor)
+        where = "" if same else f"{conditions.processor}, {conditions.host}"
+        return {"name": name, "question": study.question, "sentence": sentence, "figure": figure, "where": where}
+
+    @functools.cached_property
+    def context(self) -> dict[str, object]:
+        """What every Markdown template is given."""
+        known, sections, overview = read_studies().usable, self.sections, self.overview
+        entries, matrix = [row.entry for row in self.rows], [row for row in self.rows if not row.entry.study]
+        studies = {
+            name: (study.question, [sections.study(study.analysis, own) for own in self.tables.get(name, ())])
+            for name, study in known.items()
+            if not study.command or name in self.tables
+        }
+        picture = overview and not overview.is_small and answer_figures.leaders(overview.contests, self.frameworks)
+        pages = paths.LINKED_PAGES | {"report": REPORT, "page": paths.PAGE}
+        return {
+            "overview": overview,
+            "picture": picture and sections.keep(picture, overview.rows if overview else (), "leaders"),
+            "answers": [self._answer(name, study) for name, study in known.items() if name in self.tables],
+            "featured": self.featured,
+            "prose": self.prose,
+            "links": {name: outputs.destination(path).name for name, path in pages.items()},
+            "processors": [sections.processor(own) for own in self.tables.get("", ())],
+            "device_ratios": device_ratios(matrix),
+            "studies": studies,
+            "commands": {name: study.command or study_command(name) for name, study in known.items()},
+            "analyses": {name: study.analysis for name, study in known.items()},
+            "warnings": label_warnings(entries, advice=False),
+            "coverage": coverage(self.runners, [*entries, *self.elsewhere]),
+            "apple_pins": pins(self.runners, "metal", "osx-arm64"),
+            "runners": list(self.runners.values()),
+            "more_hosts": bool(self.elsewhere),
+        }
+
+    def markdown(self, path: Path) -> str:
+        template = "all-studies.md.j2" if path == paths.LINKED_PAGES["studies"] else f"{path.name}.j2"
+        return _render(template, **self.context).removeprefix(outputs.MARK)
+
+    def page(self, found: Survey) -> str:
+        hosts = sorted(found.hosts, key=lambda host: (host != self.host, host))
+        summaries = {name: runner.about.summary for name, runner in self.runners.items()}
+        return _render(
+            "index.html.j2",
+            rows=[row for row in self.rows if not row.entry.study],
+            about=Markup(as_script({"hosts": hosts, "featured": self.featured, "summaries": summaries})),
+            hosts=[(Markup(found.hosts[host]), Markup(as_script(found.past.get(host, {})))) for host in hosts],
+            prose=self.prose,
         )
-        path = beside
-    write_atomically(path, content)
-    return path
-
-
-def _write_figures(figures: dict[str, str]) -> None:
-    FIGURES.mkdir(parents=True, exist_ok=True)
-    written = [_write(FIGURES / name, svg + _FIGURE_MARK) for name, svg in figures.items()]
-    for path in FIGURES.glob("*.svg"):
-        if path not in written and _FIGURE_MARK.strip().encode() in path.read_bytes():
-            path.unlink()
 
 
 def render(rows: Sequence[Row], runner_dirs: Iterable[Path] = ()) -> tuple[str, dict[str, str]]:
     """The report's text, and its figures by file name."""
-    runners = find_runners(runner_dirs)
-    sections = Sections(runners, change_detector(runners))
-    by_study = grouped(rows, lambda row: row.entry.study)
-    known = read_studies().usable
-    studies = {
-        name: (study.question, [sections.study(study.analysis, own) for own in by_processor(by_study.get(name, []))])
-        for name, study in known.items()
-        if not study.command or name in by_study
-    }
-    report = _render(
-        "frameworks-and-backends.md.j2",
-        processors=[sections.processor(own) for own in by_processor(by_study.get("", []))],
-        device_ratios=device_ratios(by_study.get("", [])),
-        studies=studies,
-        commands={name: study.command for name, study in known.items()},
-        analyses={name: study.analysis for name, study in known.items()},
-        warnings=label_warnings([row.entry for row in rows]),
-        coverage=coverage(runners, [row.entry for row in rows]),
-        apple_pins=pins(runners, "metal", "osx-arm64"),
-        runners=list(runners.values()),
-    )
-    return report, sections.figures
+    report = _Report(rows, find_runners(runner_dirs))
+    return report.markdown(REPORT), report.sections.figures
 
 
-def write_report(chosen: Sequence[Entry] = (), runner_dirs: Iterable[Path] = ()) -> None:
+def write_report(
+    chosen: Sequence[Entry] = (),
+    runner_dirs: Iterable[Path] = (),
+    feature: str | None = None,
+    prose: Path | None = None,
+) -> None:
     """`chosen` are the entries of this folder's tables, which stand for their cells whatever else the records hold."""
-    rows = make_rows([entry for entry in history.shown_entries(chosen) if entry.hardware])
-    if not rows:
+    runners, own_text = find_runners(runner_dirs), read_prose(prose)
+    found = survey(chosen, runners)
+    if not found.rows:
         raise UserError(f"there is no record in {paths.RECORDS} or {paths.PUBLISHED_RECORDS}; run the matrix first")
-    report, figures = render(rows, runner_dirs)
-    matrix = [row for row in rows if not row.entry.study]
-    _write_figures(figures)
-    write_csv(paths.ALL_ROWS, [columns(row) for row in matrix])
-    write_history(paths.HISTORY, history.entries_of({x.content: x for x in sorted(history.headings())}.values()))
-    page = _write(paths.PAGE, _render("index.html.j2", rows=matrix) + _MARK)
-    written = _write(REPORT, _MARK + report.removeprefix(_MARK))
-    for warning in label_warnings([row.entry for row in rows]):
+    entries = [*(row.entry for row in found.rows), *found.elsewhere]
+    names = {x.runner: x.framework for x in entries} | {name: x.about.framework for name, x in runners.items()}
+    own_hosts = frozenset(entry.conditions.host for entry in chosen)
+    featured = framework_named(feature, names) if feature else ""
+    report = _Report(found.rows, runners, featured, own_text, own_hosts, found.elsewhere)
+    pages = {path: outputs.MARK + report.markdown(path) for path in (*paths.LINKED_PAGES.values(), REPORT)}
+    pages = {paths.PAGE: report.page(found) + outputs.MARK} | pages
+    outputs.write_figures(report.sections.figures)
+    write_atomically(paths.ALL_ROWS, found.all_rows)
+    write_atomically(paths.HISTORY, found.history)
+    page, *_, written = (outputs.write(path, content) for path, content in pages.items())
+    for warning in label_warnings([row.entry for row in found.rows]):
         print(f"Warning: {warning}", file=sys.stderr)
-    print(f"Wrote {written}, {page}, {paths.ALL_ROWS} and {paths.HISTORY}", file=sys.stderr)
+    print(f"Wrote {written} with its pages, {page}, {paths.ALL_ROWS} and {paths.HISTORY}", file=sys.stderr)

@@ -1,94 +1,60 @@
-"""Arranges rows into the parts that the report's templates print."""
+"""Arranges rows into the full tables."""
 
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from samestep import paths
-from samestep.analyse.leaders import lead
-from samestep.analyse.pairs import gpu_over_cpu, pairs
+from samestep.analyse.leaders import Frameworks, lead
+from samestep.analyse.pairs import Pair, gpu_over_cpu, pairs
 from samestep.analyse.rows import Row, grouped
-from samestep.analyse.studies import Line, analyse_study, settings_of, side_by_side, unvaried
+from samestep.analyse.studies import Line, analyse_study, pairs_of, settings_of, side_by_side, unvaried
 from samestep.analyse.timeline import timelines
 from samestep.analyse.warnings import machine_warnings
 from samestep.files import digest
-from samestep.network.built_in import BUILT_IN
 from samestep.plan.host import slug
 from samestep.plan.manifests import Runner
 from samestep.plan.studies import Analysis
 from samestep.render import figures
-from samestep.render.text import USUAL_DATA, number, title, with_spread
+from samestep.render.claims import ratio_of, speed_of
+from samestep.render.commands import command
+from samestep.render.markdown import bold
+from samestep.render.text import number, runner_name, times, title, unit, with_spread
 from samestep.store.records import Entry
 
 _OPERATIONS_SHOWN = 8
+_MOST_FIGURES = 60  # each takes a moment to draw; the page has charts for every table
+_OVER_THE_PEAK = "it has no share of the peak, since the model's count of arithmetic would put it over 100%"
 
 
-def _times(ratio: float | None) -> str:
-    return "" if ratio is None else f"{number(ratio, 2 if ratio < 1 else 3)}x"
+def dates_of(rows: Sequence[Row]) -> list[str]:
+    """The first and the last day of measuring, if they differ."""
+    days = sorted({row.day for row in rows if row.entry.rounds})
+    return list(dict.fromkeys(days[:1] + days[-1:]))
 
 
-def _place(runner: Runner | None) -> str:
-    """What `runner_dirs` must hold to find a runner. No path outside the working folder is published."""
-    if runner and runner.folder.is_relative_to(paths.RUNNERS.resolve()):
-        return ""
-    here = Path.cwd().resolve()
-    return runner.folder.relative_to(here).as_posix() if runner and runner.folder.is_relative_to(here) else "FOLDER"
+def _pair_key(pair: Pair) -> tuple[object, ...]:
+    return pair.row.runner, pair.base.runner, pair.by, pair.row.entry.device, *pair.row.contest[1:]
 
 
-def _selector(row: Row) -> str:
-    """How the setting `runners` names a row."""
-    entry = row.entry
-    if not entry.at or (entry.version_of and not entry.version_of.lineage):
-        return row.runner
-    return f"{entry.runner}@PATH" + (f"#{entry.at}" if entry.version_of else "")
-
-
-def _command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
-    entry, conditions = rows[0].entry, rows[0].entry.conditions
-    devices, model = sorted({row.entry.device for row in rows}), conditions.model
-    built_in = model in BUILT_IN and entry.steps == BUILT_IN[model].get("steps")  # a user's may bear its name
-    usual = {x.name for x in runners.values() for device in devices if x.runs_unnamed(conditions.model, device)}
-    folders = {_place(runners.get(row.entry.runner)) for row in rows} - {""}
-    adaptive = any(x.adaptive for row in rows for x in row.entry.rounds)
-    settings = {
-        "device": (",".join(devices), "cpu"),
-        "runners": (",".join(sorted(set(map(_selector, rows)))), ",".join(sorted(usual))),
-        "models": (conditions.model, None),
-        "hidden": (conditions.hidden or 128, 128),
-        "batch": (conditions.batch, BUILT_IN[model].get("batch", 128) if built_in else None),
-        "precision": (conditions.precision, "fp32"),
-        "shuffle": (str(conditions.shuffle).lower(), "true"),
-        "epochs": (entry.epochs, 2),
-        "seed": (entry.seed, 0),
-        "threads": (conditions.threads, None),
-        "rounds": (0 if adaptive else max(len(row.entry.rounds) for row in rows), 0),
-        "runner_dirs": (",".join(sorted(folders)), ""),
-        "sources": (
-            ",".join(sorted({f"{row.runner}:PATH" for row in rows if row.entry.source and not row.entry.at})),
-            "",
-        ),
-    }
-    words = [f"{key}={value}" for key, (value, default) in settings.items() if value != default]
-    words += [] if conditions.dataset in USUAL_DATA else ["text=FILE" if entry.context else "data_dir=FOLDER"]
-    words += [] if built_in else ["--configfile", "NETWORKS.yaml"]
-    return shlex.join(["snakemake", "--cores", "4", "--config", *words])
+def _pair_line(pair: Pair) -> Line:
+    return side_by_side(pair) | {"speed_ratio": ratio_of(pair.row, pair.base)}
 
 
 def _result(row: Row, lines: Sequence[Row]) -> Line:
     return {
         "rank": "ref" if row.entry.reference_line else row.rank,
-        "runner": row.runner + ("" if row.entry.device == "cpu" else f" ({row.entry.device})"),
+        "runner": runner_name(row),
         "version": row.version,
-        "img/s": with_spread(row.speed),
-        **{f"of {line.runner}": _times(row.over(line)) for line in lines},
-        "of peak": row.peak_share and f"{row.peak_share:.1%}",
+        unit(row.entry): with_spread(row.speed),
+        **{f"of {line.runner}": times(row.over(line) or 0) for line in lines},
+        "of peak": f"{row.peak_share:.1%}" if row.peak_share and row.peak_share <= 1 else "",
         "accuracy": row.training and f"{row.training.accuracy:.4f}",
+        "test loss": number(row.training.loss) if row.training and row.entry.context else "",
         "parity": number(row.parity.score, 2) if row.parity else "",
         "step ms": number(row.step_s and 1000 * row.step_s),
         "first step ms": number(row.first_step_s and 1000 * row.first_step_s, 2),
         "to target s": number(row.to_target_s, 2),
         "peak MB": number(row.typical("peak_rss_mb"), 2),
+        "added MB": number(row.typical("added_rss_mb"), 2),
     }
 
 
@@ -115,6 +81,9 @@ def _plain_lines(rows: Sequence[Row]) -> list[Line]:
 
 def _study_lines(analysis: Analysis | None, rows: Sequence[Row]) -> list[Line]:
     lines = analyse_study(analysis, rows) if analysis else []
+    if analysis and (found := list(pairs_of(analysis, rows))):  # a verdict stands beside the interval that gives it
+        ratios = ({"speed_ratio": ratio_of(pair.row, pair.base)} for pair in found)
+        return [line | ratio for line, ratio in zip(lines, ratios, strict=True)]
     if analysis == "layers":
         return [line for own in grouped(lines, lambda line: line["runner"]).values() for line in own[:3]]
     if analysis == "profile":
@@ -139,24 +108,36 @@ class Sections:
 
     runners: Mapping[str, Runner]
     changed: Callable[[Entry], bool]
+    frameworks: Frameworks = field(default_factory=Frameworks)
     figures: dict[str, str] = field(default_factory=dict)
+    _studied: set[tuple[object, ...]] = field(default_factory=set)  # the pairs that a study has shown
+
+    def keep(self, svg: str, rows: Sequence[Row], *about: str) -> str:
+        """Names a figure of these rows, and gives the link to it."""
+        entry = rows[0].entry
+        name = slug("-".join((entry.conditions.host, entry.device, *about)))
+        if f"{name}.svg" in self.figures:
+            whose = digest(entry.conditions.model_dump(), entry.machine, entry.pacer, *filter(None, [entry.study]))
+            name += f"-{whose[:6]}"
+        self.figures[f"{name}.svg"] = svg
+        return f"figures/{name}.svg"
 
     def _figure(self, draw: Callable[[Sequence[Row]], str], rows: Sequence[Row], *about: str) -> str | None:
-        if not rows:
-            return None
-        conditions = rows[0].entry.conditions
-        name = slug("-".join((conditions.host, rows[0].entry.device, *about, draw.__name__)))
-        if f"{name}.svg" in self.figures:
-            entry = rows[0].entry
-            name += f"-{digest(conditions.model_dump(), entry.machine, entry.pacer, *filter(None, [entry.study]))[:6]}"
-        self.figures[f"{name}.svg"] = draw(rows)
-        return f"figures/{name}.svg"
+        return (
+            self.keep(draw(rows), rows, *about, draw.__name__) if rows and len(self.figures) < _MOST_FIGURES else None
+        )
+
+    def _marked(self, lines: Sequence[Line], rows: Sequence[Row]) -> list[Line]:
+        """Sets the featured framework's runners in bold."""
+        own = {name for row in rows if self.frameworks.features(row) for name in (row.runner, runner_name(row))}
+        return [line | {"runner": bold(str(line["runner"]))} if line["runner"] in own else line for line in lines]
 
     def _remarks(self, rows: Sequence[Row]) -> dict[str, list[str]]:
         """Each reason and note once, with the runners that it is about."""
         remarks = [(f"{_status(row)}: {row.entry.reason}", row) for row in rows if not row.speed]
         remarks += [(note, row) for row in rows for note in row.notes]
         remarks += [("the runner has changed since it was measured", row) for row in rows if self.changed(row.entry)]
+        remarks += [(_OVER_THE_PEAK, row) for row in rows if (row.peak_share or 0) > 1]
         by_text = grouped(remarks, lambda remark: remark[0])
         return {text: list(dict.fromkeys(row.runner for _, row in own)) for text, own in by_text.items()}
 
@@ -167,30 +148,31 @@ class Sections:
         return {
             "title": title(conditions),
             "conditions": conditions,
-            "lead": lead(rows),
+            "lead": lead(rows, self.frameworks),
             "reference_lines": lines,
-            "results": [_result(row, lines) for row in measured],
+            "results": self._marked([_result(row, lines) for row in measured], rows),
             "remarks": self._remarks(rows),
             "targets": sorted({f"{row.training.target:.2f}" for row in reached if row.training}),
             "speed_figure": self._figure(figures.speed, measured, conditions.model),
             "time_figure": self._figure(figures.time_to_accuracy, reached, conditions.model),
-            "command": _command(rows, self.runners),
+            "command": command(rows, self.runners),
         }
 
     def processor(self, rows: Sequence[Row]) -> dict[str, object]:
-        """The matrix's rows of one host and processor."""
+        """The matrix's rows of one host and processor. A pair that a study has shown gets no second ratio here."""
         entries = [row.entry for row in rows]
         newest = max(entries, key=lambda entry: (bool(entry.rounds), entry.date))
-        dates = sorted({entry.date.date().isoformat() for entry in entries if entry.rounds})
+        variants = [_pair_line(pair) for pair in pairs(rows) if _pair_key(pair) not in self._studied]
         return {
             "host": newest.conditions.host,
             "hardware": newest.hardware,
-            "dates": list(dict.fromkeys(dates[:1] + dates[-1:])),
+            "dates": dates_of(rows),
+            "unverified": not any(x.verified for entry in entries for x in entry.rounds),
             "peak_gflops": next((row.peak_gflops for row in rows if row.peak_gflops), None),
             "details": _details(rows),
-            "warnings": machine_warnings(entries),
+            "warnings": machine_warnings(entries, advice=False),
             "contests": [self.contest(own) for own in grouped(rows, lambda row: row.contest).values()],
-            "pairs": _without_constants([side_by_side(pair) for pair in pairs(rows)]),
+            "pairs": self._marked(_without_constants(variants), rows),
             "parity_figure": self._figure(figures.parity, [row for row in rows if row.parity]),
         }
 
@@ -199,13 +181,14 @@ class Sections:
         measured = [row for row in rows if row.speed]
         histories = ([x.row for x in points] for points in timelines(rows) if len(points) > 1)
         analysed = _study_lines(analysis, rows)
+        self._studied.update(map(_pair_key, pairs_of(analysis, rows) if analysis else ()))
         widths = measured if analysed and analysis == "width" else []
         return {
             "conditions": rows[0].entry.conditions,
             "one_batch": "batch" in unvaried(rows),
-            "lines": _without_constants(analysed or _plain_lines(rows)),
+            "lines": self._marked(_without_constants(analysed or _plain_lines(rows)), rows),
             "remarks": self._remarks(rows),
-            "warnings": machine_warnings([row.entry for row in rows]),
+            "warnings": machine_warnings([row.entry for row in rows], advice=False),
             "figure": self._figure(figures.step_time_by_width, widths),
             "histories": [
                 self._figure(figures.speed_by_revision, x, x[0].entry.runner, x[0].entry.conditions.model)
@@ -227,7 +210,9 @@ def device_ratios(rows: Sequence[Row]) -> list[Line]:
             "model": title(pair.row.entry.conditions),
             "runner": pair.row.runner,
             "device": pair.row.entry.device,
-            "over its CPU row": _times(pair.row.over(pair.base)),
+            "there": speed_of(pair.row),
+            "on the CPU": speed_of(pair.base),
+            "ratio": ratio_of(pair.row, pair.base),
             "verdict": pair.row.against(pair.base),
         }
         for pair in gpu_over_cpu(rows)

@@ -3,12 +3,13 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from samestep.analyse.intervals import Estimate
-from samestep.analyse.rows import Row, make_rows
+from samestep.analyse.rows import Row
 from samestep.files import write_atomically
-from samestep.store.entries import TROUBLE, Entry
+from samestep.store.entries import TROUBLE
 
 
 def _spread(name: str, estimate: Estimate | None) -> dict[str, float | None]:
@@ -66,19 +67,35 @@ def _field(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
 
 
+def _text(values: Iterable[object]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(map(_field, values))
+    return text.getvalue()
+
+
+@dataclass
+class Table:
+    """Lines of CSV that all have the same columns."""
+
+    header: str = ""
+    lines: list[str] = field(default_factory=list)
+
+    def add(self, line: Mapping[str, object]) -> None:
+        self.header = self.header or _text(line)
+        self.lines.append(_text(line.values()))
+
+    @staticmethod
+    def joined(tables: Sequence["Table"], order: Iterable[int] | None = None) -> str:
+        lines = [line for table in tables for line in table.lines]
+        header = next((table.header for table in tables if table.header), "\n")
+        return header + "".join(lines if order is None else map(lines.__getitem__, order))
+
+
 def write_csv(path: Path, table: Sequence[Mapping[str, object]]) -> None:
     names = list(dict.fromkeys(name for line in table for name in line))
-    writer = csv.DictWriter(text := io.StringIO(), names, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _field(value) for name, value in line.items()} for line in table)
-    write_atomically(path, text.getvalue())
+    write_atomically(path, _text(names) + "".join(_text(map(line.get, names)) for line in table))
 
 
-def write_history(path: Path, entries: Iterable[Entry]) -> None:
-    """One line for every entry, each by itself, and so without the columns that compare rows."""
-    lines = []
-    for entry in entries:
-        line = columns(make_rows([entry])[0])
-        own = {name: value for name, value in line.items() if not name.startswith(("speed", "rank", "peak_share"))}
-        lines.append((entry.date, own | entry.model_dump(include={"study", "source", "key", "pacer"})))
-    write_csv(path, [line for _, line in sorted(lines, key=lambda dated: dated[0])])
+def history_columns(row: Row) -> dict[str, object]:
+    """An entry by itself, and so without the columns that compare rows."""
+    own = {name: value for name, value in columns(row).items() if not name.startswith(("speed", "rank", "peak_share"))}
+    return own | row.entry.model_dump(include={"study", "source", "key", "pacer"})

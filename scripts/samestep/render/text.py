@@ -1,10 +1,12 @@
 """Numbers and names as people read them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from samestep.analyse.intervals import Estimate
-from samestep.store.records import Conditions
+from samestep.analyse.row import Row
+from samestep.network.built_in import BUILT_IN, DESCRIPTIONS
+from samestep.store.records import Conditions, Entry
 
 USUAL_DATA = ("mnist", "tinyshakespeare")
 
@@ -29,6 +31,20 @@ def with_spread(estimate: Estimate | None) -> str:
     return f"{number(estimate.value)} ±{estimate.half_width:.0%}".replace("±0%", "±<1%")
 
 
+def _bound(value: float) -> str:
+    """An end of a ratio's interval, with the digits that it takes to see on which side of 1 it lies."""
+    return next((text for digits in range(3, 9) if float((text := number(value, digits)).replace(",", "")) != 1), "1")
+
+
+def times(ratio: float) -> str:
+    return f"{number(ratio)}\N{MULTIPLICATION SIGN}"
+
+
+def interval(ratio: Estimate) -> str:
+    """A ratio's interval in brackets, after a space; nothing if it has none."""
+    return f" ({_bound(ratio.low)} to {_bound(ratio.high)})" if ratio.low and ratio.high else ""
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
@@ -50,3 +66,32 @@ def title(conditions: Conditions) -> str:
         conditions.dataset not in USUAL_DATA and f"data set {conditions.dataset}",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def short_titles(contests: Sequence[Conditions]) -> list[str]:
+    """Each contest's model, with only those settings that tell it from the others of that model."""
+    parts = [title(conditions).split(", ") for conditions in contests]
+    return [
+        ", ".join([own[0], *(x for x in own[1:] if any(x not in other for other in parts if other[0] == own[0]))])
+        for own in parts
+    ]
+
+
+def is_built_in(entry: Entry) -> bool:
+    """A user's network may bear the name of a built-in one."""
+    return entry.conditions.model in BUILT_IN and entry.steps == BUILT_IN[entry.conditions.model].get("steps")
+
+
+def description(entry: Entry) -> str:
+    """What kind of model an entry's is."""
+    if is_built_in(entry) and entry.conditions.hidden in (None, 128):
+        return DESCRIPTIONS[entry.conditions.model]
+    return f"{'inference' if entry.task == 'infer' else 'training'} at {number(entry.flop / 1e6, 2)} MFLOP a sample"
+
+
+def unit(entry: Entry) -> str:
+    return "windows/s" if entry.context else "img/s"
+
+
+def runner_name(row: Row) -> str:
+    return row.runner + ("" if row.entry.device == "cpu" else f" ({row.entry.device})")

@@ -11,18 +11,24 @@ from filelock import FileLock
 from samestep import paths
 from samestep.errors import UserError
 from samestep.files import digest, write_atomically
+from samestep.parallel import map_in_parallel
 from samestep.store.entries import Entry
 from samestep.store.latest import Heading, latest
 from samestep.store.records import read_record, record_files, update_records, write_record
 
 _INDEX = paths.STATE / "records-index-2.json"
 _UNFINISHED = paths.RECORDS / "unfinished"
+_MANY_BYTES = 2**25  # of new records, from which it pays to start more processes
 
 
-def _lock() -> FileLock:
+def lock() -> FileLock:
     """Keeps a reader from missing entries that are on their way from one file to another."""
     paths.STATE.mkdir(parents=True, exist_ok=True)
     return FileLock(paths.STATE / "records.lock", is_singleton=True)
+
+
+def _headings_in(path: Path) -> list[Heading]:
+    return [Heading.of(entry, path, at) for at, entry in enumerate(read_record(path).cells)]
 
 
 def headings() -> list[Heading]:
@@ -30,18 +36,19 @@ def headings() -> list[Heading]:
     known: dict[str, list[Heading]] = {}
     with contextlib.suppress(OSError, ValueError):
         known = json.loads(_INDEX.read_bytes())
-    index = {}
-    with _lock():
+    with lock():
+        files, sizes = {}, {}
         for path in record_files():
             if not path.exists():
                 raise UserError(f"the record {path} is a link to nothing; restore what it led to, or remove it")
             stat = path.stat()
             name = f"{path} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-            if name not in known:
-                index[name] = [Heading.of(entry, path, at) for at, entry in enumerate(read_record(path).cells)]
-            else:
-                index[name] = [Heading(*fields) for fields in known[name]]
-        if index.keys() != known.keys():
+            files[name], sizes[name] = path, stat.st_size
+        new = [name for name in files if name not in known]
+        read = map_in_parallel(_headings_in, [files[x] for x in new], sum(sizes[x] for x in new) > _MANY_BYTES)
+        known |= dict(zip(new, read, strict=True))
+        index = {name: [Heading(*fields) for fields in known[name]] for name in files}
+        if new or len(index) < len(known):
             with contextlib.suppress(OSError):  # it only saves time
                 write_atomically(_INDEX, json.dumps(index))
     return [heading for own in index.values() for heading in own]
@@ -62,7 +69,7 @@ def shown_entries(chosen: Sequence[Entry], hosts: Collection[str] | None = None)
 
     Hosts are never pooled, so a table of some `hosts` can leave the others unread.
     """
-    with _lock():
+    with lock():
         history = (x for x in headings() if hosts is None or x.host in hosts)
         return [*chosen, *entries_of(latest(history, [Heading.of(entry) for entry in chosen]))]
 
@@ -82,7 +89,7 @@ def _with_rounds_of(entry: Entry, earlier: Iterable[Entry]) -> Entry:
 
 def record_run(results: Sequence[Entry]) -> None:
     """Appends the results that are not yet their cells' latest, and all rounds that wait, a killed run's too."""
-    with _lock():
+    with lock():
         history = headings()
         waiting = sorted(x for x in history if Path(x.file).parent == _UNFINISHED)
         recorded = {x.content for x in latest(set(history) - set(waiting))}
@@ -101,7 +108,7 @@ def record_run(results: Sequence[Entry]) -> None:
 
 def drop_history(chosen: Sequence[Entry]) -> int:
     """Leaves in results/records only the entries that are shown, and says how many others there were."""
-    with _lock():
+    with lock():
         record_run(())
         history = headings()
         own = [x for x in history if Path(x.file).is_relative_to(paths.RECORDS)]

@@ -36,10 +36,13 @@ with contextlib.ExitStack() as stack:
                 (run.folder / f"{table_name(study)}.written").touch()
             else:
                 write_table(study)
-        case ["report", *runner_dirs]:
-            from samestep.workflow.publishing import publish
+        case ["report" | "publish" as job]:
+            from samestep.workflow.publishing import publish, publish_records
 
-            publish(list(map(Path, runner_dirs)))
+            if job == "publish":
+                publish_records()
+            settings = run.settings()
+            publish(settings.runner_dirs, settings.feature, settings.prose)
         case _:
             sys.exit(__doc__)
     backdate(inputs)

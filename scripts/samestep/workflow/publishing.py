@@ -1,12 +1,15 @@
 """The job that writes the report, and what tells whether the report is stale."""
 
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from samestep import paths
+from samestep.errors import UserError
 from samestep.files import digest, source_files, tree_digest, write_atomically
 from samestep.plan.host import read_or_empty
+from samestep.plan.manifests import find_runners
 from samestep.plan.studies import STUDY_FILES, read_studies
 from samestep.store import history
 from samestep.store.first_release import record_left_rounds, unrecorded_folders
@@ -23,10 +26,12 @@ def known_runner_dirs(given: Sequence[Path]) -> list[Path]:
     return list(given) or [x for x in (state.settings.runner_dirs if state else ()) if x.expanduser().is_dir()]
 
 
-def _fingerprint(runner_dirs: Sequence[Path]) -> str:
+def _fingerprint(runner_dirs: Sequence[Path], feature: str | None, prose: Path | None) -> str:
     sources = (paths.REPORTS / "templates", paths.TEMPLATES, paths.RUNNERS, paths.ENVIRONMENTS, *runner_dirs)
     written = [*paths.REPORT_FILES, *source_files(paths.FIGURES), *map(table_path, studies_with_a_table())]
+    written += [*paths.LINKED_PAGES.values(), prose.expanduser() if prose else paths.PROSE]
     return digest(
+        feature,
         [tree_digest(folder.expanduser(), skip=("results", "reports")) for folder in sources],
         sorted(x.content for x in history.headings()),
         list(map(str, (*unread_files(), *unrecorded_folders()))),
@@ -35,11 +40,36 @@ def _fingerprint(runner_dirs: Sequence[Path]) -> str:
     )
 
 
-def is_up_to_date(runner_dirs: Sequence[Path]) -> bool:
-    return read_or_empty(_FINGERPRINT) == _fingerprint(known_runner_dirs(runner_dirs))
+def is_up_to_date(runner_dirs: Sequence[Path], feature: str | None = None, prose: Path | None = None) -> bool:
+    return read_or_empty(_FINGERPRINT) == _fingerprint(known_runner_dirs(runner_dirs), feature, prose)
 
 
-def publish(runner_dirs: Sequence[Path] = ()) -> None:
+def check_wishes(runner_dirs: Sequence[Path], feature: str | None, prose: Path | None) -> None:
+    """Refuses a `feature` or a `prose` that the report cannot use, before anything is measured for it."""
+    if prose or paths.PROSE.exists():
+        from samestep.render.prose import read_prose
+
+        read_prose(prose)
+    if feature:
+        from samestep.analyse.leaders import framework_named
+
+        names = {name: runner.about.framework for name, runner in find_runners(known_runner_dirs(runner_dirs)).items()}
+        try:
+            framework_named(feature, names)
+        except UserError:  # its runners may be on another machine
+            framework_named(feature, names | {x.runner: x.framework for x in history.shown_entries(())})
+
+
+def publish_records() -> None:
+    """Moves this folder's records among the published ones."""
+    with history.lock():
+        for path in sorted(paths.RECORDS.glob("*.json")):
+            paths.PUBLISHED_RECORDS.mkdir(parents=True, exist_ok=True)
+            if not (published := paths.PUBLISHED_RECORDS / path.name).exists():
+                shutil.move(path, published)
+
+
+def publish(runner_dirs: Sequence[Path] = (), feature: str | None = None, prose: Path | None = None) -> None:
     """Writes the report, and this folder's tables with it, so that they agree whatever has been imported."""
     from samestep.render.report import write_report
     from samestep.workflow.results import write_table
@@ -52,5 +82,5 @@ def publish(runner_dirs: Sequence[Path] = ()) -> None:
     for study in studies_with_a_table():
         if not study or study in studies.usable.keys() - studies.mistakes.keys():
             write_table(study)
-    write_report(all_chosen(), runner_dirs)
-    write_atomically(_FINGERPRINT, _fingerprint(runner_dirs))
+    write_report(all_chosen(), runner_dirs, feature, prose)
+    write_atomically(_FINGERPRINT, _fingerprint(runner_dirs, feature, prose))

@@ -13,6 +13,7 @@ from samestep import paths
 from samestep.errors import UserError
 from samestep.files import write_atomically
 from samestep.plan.cells import Outcome
+from samestep.plan.settings import Settings
 from samestep.workflow.planning import Order, Plan
 
 VARIABLE = "SAMESTEP_RUN"  # names the folder, also to a cluster's jobs
@@ -91,6 +92,12 @@ class Run:
         """The table's plan, unless the table was found to be up to date."""
         path = self.folder / f"{table}.json"
         return Plan.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def write_settings(self, settings: Settings) -> None:
+        write_atomically(self.folder / "settings.json", settings.model_dump_json(exclude_unset=True))
+
+    def settings(self) -> Settings:
+        return Settings.model_validate_json((self.folder / "settings.json").read_bytes())
 
     def order_that_needs(self, preparation: str) -> Order:
         return self.order(Path((self.folder / "preparations" / preparation).read_text("utf-8")))

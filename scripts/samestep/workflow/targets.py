@@ -16,6 +16,7 @@ from samestep.errors import UserError, exit_on_user_error
 from samestep.plan.command_line import split_command_line
 from samestep.plan.selection import cluster_machine, find_machine
 from samestep.plan.settings import Settings, load_settings, parse_assignments
+from samestep.plan.studies import read_studies
 from samestep.store.attempts import Attempts
 from samestep.workflow import publishing
 from samestep.workflow.planning import REDO, Order, Plan, Redo, make_orders, make_plan, table_path
@@ -58,13 +59,13 @@ class Targets:
         self._positions: dict[Path, int] = {}
         self._redo = Redo.model_validate_json(text) if (text := os.environ.pop(REDO, "")) else None
         if not workflow.is_main_process:
-            self.run, self.runner_dirs = Run.current(), []
+            self.run = Run.current()
             return
         with exit_on_user_error():
             self._settings = self._redo.settings if self._redo else _read_settings(workflow.config_settings)
-            self.runner_dirs = list(map(str, self._settings.runner_dirs))
             tidy_runs()
             self.run = Run.start()
+            self.run.write_settings(self._settings)
         atexit.register(self.run.remove)
         os.environ[VARIABLE] = str(self.run.folder)
 
@@ -143,13 +144,21 @@ class Targets:
 
     def to_report(self) -> list[Path]:
         study = self._redo.study if self._redo else ""
-        with exit_on_user_error():
-            fresh = not self._workflow.is_main_process or (
-                not any((self._plan(study), *self._plans.values()))
-                and publishing.is_up_to_date(self._settings.runner_dirs)
-            )
+        fresh = True
+        if self._workflow.is_main_process:
+            with exit_on_user_error():
+                wishes = self._settings.runner_dirs, self._settings.feature, self._settings.prose
+                publishing.check_wishes(*wishes)
+                fresh = not any((self._plan(study), *self._plans.values())) and publishing.is_up_to_date(*wishes)
         tables = dict.fromkeys(map(table_path, (study, *self._plans)))
         return [*tables, *([] if fresh else [self.run.due("report")])]
+
+    def to_publish(self) -> list[Path]:
+        """The matrix, and every study that needs no command of its own."""
+        with exit_on_user_error():
+            publishing.check_wishes(self._settings.runner_dirs, self._settings.feature, self._settings.prose)
+            studies = [name for name, study in read_studies().usable.items() if not study.command]
+        return list(map(table_path, ("", *studies)))
 
     def priority(self, wildcards: Any) -> int:
         """Keeps the rounds in their interleaved order, and after every build."""

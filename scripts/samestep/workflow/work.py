@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from samestep import disks
+from samestep.analyse.stopping import GOALS
 from samestep.diagnose import lookalikes
 from samestep.errors import CellError, UserError
 from samestep.files import write_atomically
@@ -103,13 +104,33 @@ def _record(order: Order, attempts: Attempts, attempt: Attempt) -> None:
     record_at_once(entry.model_copy(update={"superseded": () if attempt.round in standing else (attempt.round,)}))
 
 
-def _tell(run: Run, cell: Cell, output: Path, attempt: Attempt) -> None:
+def _repeat_s(round_: Round, seconds: float) -> float:
+    """What a later round should take. It neither trains to the end nor compiles, and warms up for less time."""
+    if round_.number:
+        return seconds
+    heat = sum(took for _, took in (*round_.slices, *round_.pacer_slices))
+    return min(seconds, (round_.startup_s or 0) + 2 * heat)
+
+
+def _further_s(run: Run, order: Order, repeat_s: float) -> float:
+    """The time of the rounds that a review may yet add to a cell, if its interval stays wide."""
+    if not order.adaptive:
+        return 0
+    settings, attempts = order.for_rounds(run.settings()), Attempts(order.folder)
+    goal, count = GOALS[settings.preset], max(len(attempts.rounds(order.series)), settings.round_count)
+    return repeat_s * max(0, min(goal.most_rounds, int(goal.most_s / repeat_s) + 1) - count)
+
+
+def _tell(run: Run, order: Order, output: Path, attempt: Attempt) -> None:
+    cell = order.cell
     found, label = attempt.round or attempt.trouble, f"{cell.label}, round {place_of(output.stem)[0] + 1}"
     if isinstance(found, Round) and found.status == "ok":
         speed = statistics.median(steps / seconds for steps, seconds in found.slices) * cell.problem.batch
         said = f"{label}: {speed:,.0f} img/s" + (", on a busy machine" if found.disturbance.too_busy else "")
-        once = (found.training.seconds or 0) if found.training else 0
-        report_progress(run, Ended(str(output), attempt.seconds, attempt.seconds - once, False), said)
+        repeat_s = _repeat_s(found, attempt.seconds)
+        report_progress(
+            run, Ended(str(output), attempt.seconds, repeat_s, False, _further_s(run, order, repeat_s)), said
+        )
     elif found:
         said = f"{label if attempt.round else cell.label}: {found.status}: {found.reason}"
         report_progress(run, Ended(str(output), attempt.seconds, attempt.seconds, True), said)
@@ -132,4 +153,4 @@ def measure(run: Run, output: Path, log: Path) -> None:
             attempts.add(output, attempt)
             _record(order, attempts, attempt)
         write_atomically(output, attempt.model_dump_json(exclude_defaults=True))
-    _tell(run, order.cell, output, attempt)
+    _tell(run, order, output, attempt)

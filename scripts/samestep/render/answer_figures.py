@@ -1,0 +1,88 @@
+"""The figures of the short report, which print the values that its sentences cite."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.colors import to_rgba
+
+from samestep.analyse.intervals import Estimate
+from samestep.analyse.leaders import Frameworks, best_rows
+from samestep.analyse.rows import Row
+from samestep.render import drawing
+from samestep.render.drawing import BLUE, GREEN, INK, ORANGE, RED, list_down, log_ticks, reach
+from samestep.render.text import number, unit
+
+RATIO = "speed over the base's, with 99% intervals"
+_LEADERS = 4
+
+
+class Point(NamedTuple):
+    label: str
+    value: Estimate
+    shown: str
+    featured: bool
+
+
+def _panel(axes: Any, title: str, contest: Sequence[Row], frameworks: Frameworks) -> None:
+    rows = best_rows(contest, frameworks.base)[:_LEADERS]
+    if not any(map(frameworks.features, rows)):
+        rows += best_rows([row for row in contest if frameworks.features(row)], lambda _: "")
+    rows = rows or [row for row in contest if row.speed]
+    for at, row in enumerate(rows):
+        assert row.speed
+        colour = GREEN if frameworks.features(row) else INK if rows[0].beats(row) else BLUE
+        axes.barh(at, row.speed.value, 0.26, xerr=reach(row.speed), color=colour, ecolor=ORANGE, capsize=2)
+        axes.text(0, at - 0.24, f"{frameworks.name(row)[:20]} {number(row.speed.value)}", fontsize=9, clip_on=True)
+    axes.set_title(f"{title[:24]}, {unit(contest[0].entry)}", loc="left", fontsize="medium", fontweight="bold")
+    axes.set_ylim(max(len(rows), _LEADERS + bool(frameworks.featured)) - 0.7, -0.8)
+    axes.set_xlim(0, 1.25 * rows[0].speed.value if rows and rows[0].speed else 1)
+    axes.set_axis_off()
+
+
+def leaders(contests: Mapping[str, Sequence[Row]], frameworks: Frameworks) -> str:
+    """The fastest frameworks of each contest. Those that the first one beats are grey."""
+
+    def draw(panels: Any) -> None:
+        for axes, (title, contest) in zip(np.atleast_1d(panels), contests.items(), strict=True):
+            _panel(axes, title, contest, frameworks)
+
+    return drawing.svg(1.7 + 0.3 * bool(frameworks.featured), draw, max(3, 1.85 * len(contests)), len(contests))
+
+
+def points(shown: Sequence[Point], axis: str) -> str:
+    ordered = sorted(shown, key=lambda point: -point.value.value)
+
+    def draw(axes: Any) -> None:
+        for at, point in enumerate(ordered):
+            style = {"color": GREEN if point.featured else BLUE, "marker": "o", "markersize": 4, "capsize": 2}
+            axes.errorbar(point.value.value, at, xerr=reach(point.value), **style)
+            axes.text(1.02, at, point.shown, va="center", transform=axes.get_yaxis_transform())
+        if axis == RATIO:
+            axes.axvline(1, color=INK, linewidth=1)
+            axes.set_xscale("log")
+            log_ticks(axes.xaxis)
+        axes.set_xlabel(axis)
+        list_down(axes, [point.label[:60] for point in ordered])
+
+    return drawing.svg(drawing.height_of(len(shown)) - 0.3, draw, 9)
+
+
+def layers(behind: Mapping[tuple[str, str], float], wrong: Sequence[tuple[str, str]]) -> str:
+    """A step's time over the best's, by layer and runner."""
+    kinds, runners = (sorted({cell[at] for cell in (*behind, *wrong)}) for at in (0, 1))
+
+    def draw(axes: Any) -> None:
+        colours = np.zeros((len(runners), len(kinds), 4))
+        for kind, runner in (*behind, *wrong):
+            x, y, ratio = kinds.index(kind), runners.index(runner), behind.get((kind, runner))
+            colours[y, x] = to_rgba(ORANGE, min(0.45, math.log(ratio) / 10)) if ratio else to_rgba(RED, 0.15)
+            axes.text(x, y, number(ratio) or "wrong", ha="center", va="center", color=INK if ratio else RED)
+        axes.pcolormesh(range(len(kinds)), range(len(runners)), colours)
+        axes.set_xticks(range(len(kinds)), kinds, rotation=30, ha="right")
+        axes.set_xlabel("a step's time over the best runner's")
+        axes.grid(False)
+        list_down(axes, runners)
+
+    return drawing.svg(1.2 + 0.24 * len(runners), draw, 9)

@@ -1,0 +1,119 @@
+"""An author makes the report their own: a featured framework, their prose, and a published record."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from samestep import parallel, paths
+from samestep.errors import UserError
+from samestep.render import drawing, survey
+from samestep.workflow.publishing import is_up_to_date, publish
+from support import all_pages, around, made_up, tables_in, write_record
+
+RLX = {"framework": "RLX"}
+PROSE = """# Our page
+
+Why we keep it, with {{ braces }}, a *stress* and <script>alert(1)</script>.
+
+## what the check found
+
+We have reported these.
+
+## Plans
+
+```
+## no heading
+```
+"""
+
+
+@pytest.fixture(autouse=True)
+def records(own_folder, monkeypatch):
+    monkeypatch.setattr(drawing, "svg", lambda *_: "<svg/>")
+    rivals = [made_up(f"r{n}", around(200 + 100 * n), model=model) for n in range(6) for model in ("mlp", "cnn", "gpt")]
+    own = [made_up("rlx", around(100), entry=RLX), made_up("rlx", around(1400), model="cnn", entry=RLX)]
+    own += [made_up("rlx", [1], model="gpt", status="wrong", entry=RLX | {"reason": "it is off"})]
+    write_record(paths.PUBLISHED_RECORDS / "a.json", *rivals, *own)
+
+
+@pytest.mark.parametrize("name", ["RLX", " rlx", "rlx-graphfused"])
+def test_the_featured_framework_is_in_every_table_with_its_wins_and_losses(name):
+    publish(feature=name)
+    best, standings, *others = tables_in(paths.REPORT.read_text())
+    assert [(x["model"], x["it is"], x["rivals ahead, level, behind"]) for x in standings] == [
+        ("mlp", "slower", "6, 0, 0"),
+        ("cnn", "faster", "0, 0, 6"),
+        ("gpt", "", ""),
+    ]
+    assert standings[2]["its best"] == "wrong" and len(others) == 5
+    assert all("**rlx**" in str(table).lower() for table in (best, *others))
+    assert is_up_to_date((), name) and not is_up_to_date(())
+
+
+def test_a_framework_that_is_unknown_or_unmeasured_is_said_to_be():
+    with pytest.raises(UserError, match=r"feature: unknown framework 'RXL'.*'rlx'"):
+        publish(feature="RXL")
+    assert not paths.REPORT.exists()
+    publish(feature="pytorch")
+    assert {line["its best"] for line in tables_in(paths.REPORT.read_text())[1]} == {"not measured"}
+
+
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+def test_prose_is_set_into_the_report_each_time_and_its_file_is_left_alone(encoding, end):
+    paths.PROSE.write_bytes(saved := PROSE.replace("\n", end).encode(encoding))
+    publish()
+    publish()
+    text, page = paths.REPORT.read_text(), paths.PAGE.read_text()
+    assert "\n# Our page\n\nWhy we keep it, with {{ braces }}, a *stress*" in text
+    assert "\n## What the check found\n\nWe have reported these.\n\nAgainst" in text
+    assert "\n## Plans\n\n```\n## no heading\n```\n" in text and text.count("We have reported") == 1
+    assert "<em>stress</em> and &lt;script&gt;" in page and paths.PROSE.read_bytes() == saved
+    paths.PROSE.write_text("## Studies\n\nNone yet.")
+    assert not is_up_to_date(())
+    publish()
+    assert "## Studies\n\nNone yet." in paths.REPORT.read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "said"), [(None, "cannot read"), (b"caf\xe9", "not UTF-8"), (b"x" * (2**20 + 1), "past the limit")]
+)
+def test_prose_that_cannot_be_read_is_named(content, said):
+    if content:
+        Path("mine.md").write_bytes(content)
+    with pytest.raises(UserError, match=said):
+        publish(prose=Path("mine.md"))
+
+
+def test_prose_cannot_be_a_file_that_is_written_over():
+    with pytest.raises(UserError, match="writes"):
+        publish(prose=paths.REPORT.absolute())
+
+
+def test_many_hosts_are_all_in_the_page_and_the_tables_whether_or_not_the_work_is_spread(monkeypatch):
+    for n in range(8):
+        entry = made_up("torch", around(100), host=f"h{n}", day=n + 1, entry={"framework": "PyTorch"})
+        write_record(paths.RECORDS / f"{n}.json", entry.model_copy(update={"device": "rocm" if n == 0 else "cpu"}))
+    publish()
+    files = {path: path.read_bytes() for path in paths.REPORT_FILES}
+    assert pd.read_csv(paths.ALL_ROWS)["host"].nunique() == 9 and '"h0"' in paths.PAGE.read_text()
+    assert "on h0" not in all_pages() and "further hosts" in all_pages()
+    assert "| PyTorch | **verified** | not run | - | - | not run | **verified** |" in all_pages()
+    monkeypatch.setattr(survey, "map_in_parallel", lambda work, items, _: parallel.map_in_parallel(work, items))
+    publish()
+    assert files == {path: path.read_bytes() for path in files}
+
+
+def test_the_workflow_refuses_a_feature_before_it_measures_and_passes_a_good_one_on(project):
+    assert "unknown framework" in project.matrix(code=2, target="all", runners="numpy", feature="nope").stderr
+    assert not project.rounds()
+    project.matrix(target="all", runners="numpy", feature="numpy")
+    assert "## Where NumPy stands" in all_pages(project.folder)
+
+
+@pytest.mark.slow
+def test_one_command_measures_the_matrix_and_the_studies_and_publishes_the_records(project):
+    project.matrix(target="publish", runners="numpy", timeout=120)
+    assert len(list(project.folder.glob("results/studies/*.csv"))) == 8
+    assert any(project.folder.glob("reports/records/*.json")) and not any(project.folder.glob("results/records/*.json"))
+    assert "arithmetic catches up" in (project.folder / paths.REPORT).read_text()
