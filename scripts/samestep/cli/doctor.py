@@ -28,7 +28,7 @@ _FIXES: dict[Device, str] = {
     "wgpu": "With a GPU, install its Vulkan driver and vulkan-tools.",
 }
 _TOOLS = ("cc", "cargo", "julia", "swiftc", "nvcc", "hipcc", "git")
-_FULL_MATRIX_GB = 30
+_FULL_MATRIX_GB = 25
 
 Finding = tuple[str, str]  # a topic, and what there is to say of it
 
