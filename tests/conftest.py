@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,9 @@ from support import Project, write_idx
 for name in ("SAMESTEP_DATA", "SAMESTEP_TEXT", "SAMESTEP_CACHE"):
     if os.environ.get(name):
         os.environ[name] = str(Path(os.environ[name]).resolve())
+
+# Tests press Ctrl-C. In a background job it is ignored, and their commands would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -33,9 +33,7 @@ BLOWS = pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=lam
 def running(project, blow, *words, **settings):
     """A run that is struck, as a terminal would strike it, when the block ends."""
     command = project.command(*words or ("run", "--cores", "4", "results/matrix.csv"), **settings)
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     run = subprocess.Popen(command, cwd=project.folder, start_new_session=True)
-    signal.signal(signal.SIGINT, inherited)
     try:
         yield psutil.Process(run.pid)
         os.killpg(run.pid, blow)
