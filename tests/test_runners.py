@@ -1,4 +1,8 @@
-"""Every runner that this machine's CPU can run computes what the reference does, or what its manifest expects."""
+"""Every runner that this machine's CPU can run computes what the reference does, or what its manifest expects.
+
+The first variant of a folder takes every case, and each other variant those that it was written for. The remaining
+pairs are marked `exhaustive`.
+"""
 
 from pathlib import Path
 
@@ -23,6 +27,12 @@ CASES = {
     "strided": NETWORKS | {"seed": 1, "batch": 50},
 }
 ON_CPU = {name: runner for name, runner in find_runners().items() if "cpu" in runner.setups}
+FIRST_OF_FOLDER = {runner.folder: name for name, runner in reversed(ON_CPU.items())}.values()
+TAKES_MINUTES = {"tinygrad-beam"}
+
+
+def case(name, value, usual):
+    return pytest.param(name, value, marks=() if usual and name not in TAKES_MINUTES else pytest.mark.exhaustive)
 
 
 def outcome(cell, log, timed=False):
@@ -35,8 +45,15 @@ def outcome(cell, log, timed=False):
     return "wrong" if fault else "ok", fault
 
 
-@pytest.mark.parametrize("model", CASES)
-@pytest.mark.parametrize("name", ON_CPU)
+def first_cases():
+    for name, runner in ON_CPU.items():
+        own = next((model for model in ("cnn", "mlp", "infer") if runner.runs_unnamed(model, "cpu")), None)
+        if not own and not any(runner.runs_unnamed(model, "cpu") for model in ("resnet", "gpt")):
+            own = "cnn"
+        yield from (case(name, model, name in FIRST_OF_FOLDER or model == own) for model in CASES)
+
+
+@pytest.mark.parametrize(("name", "model"), list(first_cases()))
 def test_parity(name, model, log):
     (cell,) = cells_of(runners=name, models=model, **CASES[model])
     status, reason = outcome(cell, log, timed=model not in NETWORKS["networks"])
@@ -58,7 +75,8 @@ def real_cases():
             if (runner.folder, setup.command) not in scripts and not runner.about.contrast:
                 models = [*models, "odd-images", "odd-text", "resnet-infer"]
             scripts.add((runner.folder, setup.command))
-            yield from ((name, model) for model in dict.fromkeys(models or ["odd-text"]))
+            for model in dict.fromkeys(models or ["odd-text"]):
+                yield case(name, model, name in FIRST_OF_FOLDER or model in (*usual, *models[:1]))
 
 
 @pytest.mark.parametrize(("name", "model"), list(real_cases()))
@@ -72,7 +90,12 @@ def test_parity_on_the_whole_grammar(name, model, log):
 
 @pytest.mark.parametrize(
     ("name", "precision"),
-    [(name, x) for name, runner in ON_CPU.items() for x in runner.setups["cpu"].precisions if x != "fp32"],
+    [
+        case(name, precision, name in FIRST_OF_FOLDER)
+        for name, runner in ON_CPU.items()
+        for precision in runner.setups["cpu"].precisions
+        if precision != "fp32"
+    ],
 )
 def test_reduced_precision(name, precision, log):
     (cell,) = cells_of(runners=name, models="mlp", precision=precision)
