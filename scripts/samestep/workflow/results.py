@@ -15,7 +15,16 @@ from samestep.store.first_release import record_left_rounds
 from samestep.store.history import record_run, shown_entries
 from samestep.workflow.planning import Order, Plan, make_plan, table_path
 from samestep.workflow.run import Run
-from samestep.workflow.state import State, all_chosen, fingerprint, read_chosen, read_state, write_chosen, write_state
+from samestep.workflow.state import (
+    NOTHING_OK,
+    State,
+    all_chosen,
+    fingerprint,
+    read_chosen,
+    read_state,
+    write_chosen,
+    write_state,
+)
 
 _NOT_OK = ("runner", "model", "hidden", "device", "precision", "status", "reason")
 
@@ -42,7 +51,7 @@ def results_of(order: Order, plan: Plan, run: str) -> list[Entry]:
 def complaint(entries: Sequence[Entry], strict: bool) -> str:
     """Why the command should fail, if it should."""
     if not any(entry.status == "ok" for entry in entries):
-        return "no cell is ok"
+        return NOTHING_OK
     broken = sum(entry.status in ("wrong", "failed", "timeout") for entry in entries)
     return (
         f"strict is set, and {broken} of {len(entries)} cells are wrong, failed or timeout" if strict and broken else ""

@@ -18,6 +18,7 @@ from samestep.store.latest import latest
 from samestep.store.records import read_record, write_record
 from samestep.workflow.planning import Order, table_path
 
+NOTHING_OK = "no cell is ok"
 _SAID: dict[str, Any] = {"about": True, "outcome": True, "program": {"revision"}}  # in an entry, but not in its key
 
 

@@ -22,7 +22,7 @@ from samestep.workflow import publishing
 from samestep.workflow.planning import REDO, Order, Plan, Redo, make_orders, make_plan, table_path
 from samestep.workflow.progress import expect_jobs
 from samestep.workflow.run import VARIABLE, Run, table_name, tidy_runs
-from samestep.workflow.state import fingerprint, read_state
+from samestep.workflow.state import NOTHING_OK, fingerprint, read_state
 
 MACHINE = 1000  # the size of the resource that a timed job takes whole, and every other job takes one of
 _IMPORT_PATH = os.pathsep.join(filter(None, (str(paths.PACKAGE.parent), os.environ.get("PYTHONPATH"))))
@@ -57,6 +57,7 @@ class Targets:
         self._orders: dict[Path, Order] = {}
         self._folders: dict[str, list[Path]] = {}
         self._positions: dict[Path, int] = {}
+        self._may_be_empty: list[str] = []  # studies that were not asked for by name
         self._redo = Redo.model_validate_json(text) if (text := os.environ.pop(REDO, "")) else None
         if not workflow.is_main_process:
             self.run = Run.current()
@@ -158,6 +159,7 @@ class Targets:
         with exit_on_user_error():
             publishing.check_wishes(self._settings.runner_dirs, self._settings.feature, self._settings.prose)
             studies = [name for name, study in read_studies().usable.items() if not study.command]
+        self._may_be_empty = [] if self._settings.strict else studies
         return list(map(table_path, ("", *studies)))
 
     def priority(self, wildcards: Any) -> int:
@@ -181,7 +183,7 @@ class Targets:
         with exit_on_user_error():
             for study, plan in self._plans.items():
                 state = read_state(study) if (self.run.folder / f"{table_name(study)}.written").exists() else None
-                if state and state.complaint:
+                if state and state.complaint and not (state.complaint == NOTHING_OK and study in self._may_be_empty):
                     raise UserError(f"{state.complaint}; {table_path(study)} gives the reasons")
                 unbuilt = [self.run.trouble_in_preparing([name]) for name in plan.preparations] if plan else []
                 if not state and self._settings.strict and any(x and x.status != "unavailable" for x in unbuilt):
