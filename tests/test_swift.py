@@ -69,6 +69,7 @@ def made(request, python, tmp_path_factory):
     weights.tofile(folder / "weights")
     setup = network.model_dump() | {"shape": [1, 28, 28], "classes": 10, "batch": 32, "momentum": 0.9}
     setup["parameters"] = list(network.parameters.values())
+    setup["layers"] = network.plain_layers()
     script = paths.RUNNERS / "coreml" / "model.py"
     subprocess.run([python, "-I", script, json.dumps(setup), "weights", "made.mlmodel"], cwd=folder, check=True)
     describe = [python, "-I", TESTS / "fixtures" / "coreml_describe.py", folder / "made.mlmodel"]
