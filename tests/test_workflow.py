@@ -34,6 +34,7 @@ def test_one_command_trains_real_mnist_and_writes_the_csv_and_the_report(project
         "peak_share",
         "device_mb",
         "notes",
+        "tokens_per_s",
     }
     assert rows["numpy", "mlp"]["dataset"] == "mnist" and not rows["sklearn", "cnn"]["imgs_per_s"]
     assert "3/3 cells done" in done.stderr and "sklearn cnn cpu: unsupported: it has no conv" in done.stderr
