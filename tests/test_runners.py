@@ -28,7 +28,7 @@ CASES = {
 }
 ON_CPU = {name: runner for name, runner in find_runners().items() if "cpu" in runner.setups}
 FIRST_OF_FOLDER = {runner.folder: name for name, runner in reversed(ON_CPU.items())}.values()
-TAKES_MINUTES = {"tinygrad-beam"}
+TAKES_MINUTES = {"tinygrad-beam", "burn-tch"}
 
 
 def case(name, value, usual):

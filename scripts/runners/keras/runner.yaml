@@ -58,6 +58,7 @@ variants:
     expect:
       resnet: wrong  # on the CPU, the sums of batch norm lose too many digits
       gpt: wrong  # Adam squares the slices of an embedding's gradient before it sums them
+      small-gpt: wrong
     environment: keras-tensorflow
     command: ["{python}", "{dir}/on_tensorflow.py"]
     variables: {KERAS_BACKEND: tensorflow}
