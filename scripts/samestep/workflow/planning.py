@@ -47,10 +47,13 @@ class Order(Frozen):
         cell, machine = self.cell, self.hardware.key if self.hardware else digest(self.host)
         return paths.ROUNDS / cell.runner / cell.problem.network.name / cell.device / f"{cell.recipe}-{machine}"
 
+    @property
+    def costly(self) -> bool:
+        return self.cell.problem.network.flop * self.cell.problem.batch > _COSTLY_FLOP and self.cell.device == "cpu"
+
     def for_rounds(self, settings: Settings) -> Settings:
         """The settings that decide the cell's number of rounds. Long steps get as few as the quick preset gives."""
-        costly = self.cell.problem.network.flop * self.cell.problem.batch > _COSTLY_FLOP and self.cell.device == "cpu"
-        return settings.model_copy(update={"preset": "quick"}) if costly else settings
+        return settings.model_copy(update={"preset": "quick"}) if self.costly else settings
 
     @cached_property
     def needs(self) -> dict[str, str]:

@@ -2,10 +2,11 @@
 
 import itertools
 import json
+import math
 import statistics
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from samestep.store.attempts import place_of
 from samestep.workflow.run import Run
 
 _LEAST_ROUND_S = 1.5  # a heat, and the start of its job
-_ENOUGH_CELLS = 8  # to stand for those that have not had a round
+_DOUBT = 4  # the factor by which one cell may misjudge the others; more cells misjudge them less
 
 
 class Ended(NamedTuple):
@@ -33,20 +34,40 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
 
 
-def time_left(jobs: Sequence[Path], ended: Sequence[Ended]) -> str:
-    """A lower bound until enough cells have shown their cost. Then an estimate, with room for further rounds."""
+def _bounds(jobs: Sequence[Path], ended: Sequence[Ended], between: float) -> tuple[float, float]:
+    """The least and the most seconds for these jobs, given those that have ended in cells of a like cost."""
+    if not ended:
+        return _LEAST_ROUND_S * len(jobs), math.inf if jobs else 0
     repeat = {Path(x.output).parent: x.repeat_s for x in ended}
+    first = statistics.fmean([x.seconds for x in ended if _is_first(Path(x.output))] or [x.seconds for x in ended])
+    later, doubt = statistics.fmean(repeat.values()), _DOUBT ** len(repeat) ** -0.5
+    least, most = 0.0, 0.0
+    for job in jobs:
+        if job.parent in repeat:
+            least, most = (total + between + repeat[job.parent] for total in (least, most))
+        else:
+            usual = first if _is_first(job) else later
+            least, most = least + between + max(usual / doubt, _LEAST_ROUND_S), most + between + usual * doubt
+    further = {Path(x.output).parent: x.further_s * (1 + between / (x.repeat_s or 1)) for x in ended}
+    cells = len(repeat.keys() | {job.parent for job in jobs})
+    return least, max(least, most + statistics.fmean(further.values()) * cells)
+
+
+def time_left(jobs: Sequence[Path], ended: Sequence[Ended], costly: Collection[Path] = ()) -> str:
+    """Gives a range that narrows as cells show their cost, with room for further rounds.
+
+    The `costly` cells and the others say nothing of each other, so it is a lower bound until both have had a round.
+    """
     gaps = [later.at - later.seconds - earlier.at for earlier, later in itertools.pairwise(ended)]
     between = max(0, statistics.median(gaps or [0]))  # Snakemake's own time, and the start of the job
-    unseen = {job.parent for job in jobs} - repeat.keys()
-    if unseen and len(repeat) < _ENOUGH_CELLS:
-        return "at least " + _duration(sum(_LEAST_ROUND_S + (job.parent not in unseen) * between for job in jobs))
-    first = statistics.fmean([x.seconds for x in ended if _is_first(Path(x.output))] or [x.seconds for x in ended])
-    later = statistics.fmean(repeat.values())
-    planned = sum(between + (first if _is_first(job) else repeat.get(job.parent, later)) for job in jobs)
-    further = {Path(x.output).parent: x.further_s * (1 + between / (x.repeat_s or 1)) for x in ended}
-    most = planned + statistics.fmean(further.values()) * (len(further) + len(unseen))
-    return "about " + " to ".join(dict.fromkeys(map(_duration, (planned, most))))
+    least, most = 0.0, 0.0
+    for kind in (False, True):
+        own = [x for x in ended if (Path(x.output).parent in costly) == kind]
+        low, high = _bounds([job for job in jobs if (job.parent in costly) == kind], own, between)
+        least, most = least + low, most + high
+    if math.isinf(most):
+        return f"at least {_duration(least)}"
+    return "about " + " to ".join(dict.fromkeys(map(_duration, (least, most))))
 
 
 def _appended(path: Path, lines: Sequence[str]) -> list[str]:
@@ -61,6 +82,11 @@ def expect_jobs(run: Run, jobs: Sequence[Path] = ()) -> set[Path]:
     return set(map(Path, _appended(run.folder / "planned.txt", list(map(str, jobs)))))
 
 
+def expect_costly(run: Run, cells: Sequence[Path] = ()) -> set[Path]:
+    """Notes the folders of cells whose steps are long, and gives all that are known."""
+    return set(map(Path, _appended(run.folder / "costly.txt", list(map(str, cells)))))
+
+
 def report_progress(run: Run, job: Ended, showed: str) -> None:
     planned, own = expect_jobs(run), json.dumps(job._replace(at=time.time()))
     ended = [Ended(*json.loads(line)) for line in _appended(run.folder / "ended.jsonl", [own])]
@@ -69,4 +95,5 @@ def report_progress(run: Run, job: Ended, showed: str) -> None:
     cells = len({path.parent for path in planned})
     rounds = f"{len(planned) - len(left)}/{len(planned)} rounds"
     done_cells = f"{cells - len({path.parent for path in left})}/{cells} cells done"
-    print(f"[{rounds}, {done_cells}, {time_left(left, ended)} left] {showed}", file=sys.stderr, flush=True)
+    estimate = time_left(left, ended, expect_costly(run))
+    print(f"[{rounds}, {done_cells}, {estimate} left] {showed}", file=sys.stderr, flush=True)

@@ -20,7 +20,7 @@ from samestep.plan.studies import read_studies
 from samestep.store.attempts import Attempts
 from samestep.workflow import publishing
 from samestep.workflow.planning import REDO, Order, Plan, Redo, make_orders, make_plan, table_path
-from samestep.workflow.progress import expect_jobs
+from samestep.workflow.progress import expect_costly, expect_jobs
 from samestep.workflow.run import VARIABLE, Run, table_name, tidy_runs
 from samestep.workflow.state import NOTHING_OK, fingerprint, read_state
 
@@ -93,6 +93,7 @@ class Targets:
         plan, orders = make_plan(settings, orders, study, redo)
         self.run.write_plan(plan, orders)
         expect_jobs(self.run, plan.jobs)
+        expect_costly(self.run, [order.folder for order in orders if order.costly])
         if plan.jobs:
             cells = f"{len({path.parent for path in plan.jobs})} of {len(orders)} cells"
             print(f"{table_path(study)}: rounds to measure: {len(plan.jobs)}, in {cells}.", file=sys.stderr)
