@@ -18,6 +18,14 @@ MANIFEST = {
     "layers": LAYER_TYPES,
     "optimizers": ["sgd", "adamw"],
 }
+WIDE = {
+    "wide-adamw": {
+        "optimizer": "adamw",
+        "learning_rate": 0.001,
+        "batch": 8,
+        "layers": [{"conv": 2}, {"conv": {"channels": 7, "kernel": 1}}, {"dense": "classes"}],
+    }
+}
 FAULTS = [
     ("gpt", "tanh-gelu", "tanh GELU"),
     ("gpt", "epsilon", "epsilon of 0.001"),
@@ -59,3 +67,21 @@ def test_rounding_that_adam_magnifies_behind_a_batch_norm_is_no_fault_but_a_real
     (cell,) = cells_of(runners="jax", models="odd-images", seed=9, **NETWORKS)
     assert not check(cell, log)[1]
     assert "decay on every tensor" in check(planted(tmp_path, "decay-everywhere", "odd-images", seed=9), log)[1]
+
+
+@pytest.mark.parametrize("runner", ["torch", "rlx"])
+def test_a_wide_layer_does_not_make_the_check_under_sgd_diverge(log, runner):
+    (cell,) = cells_of(runners=runner, models="wide-adamw", networks=WIDE, epochs=0)
+    assert not check(cell, log)[1]
+
+
+def test_that_check_still_sees_a_gradients_scale(tmp_path, log):
+    runner_dirs = [plant(tmp_path / "planted", "scaled-gradient", **MANIFEST)]
+    (cell,) = cells_of(runner_dirs=runner_dirs, runners="scaled-gradient", models="wide-adamw", networks=WIDE, epochs=0)
+    assert "gradients 1.05 times too large" in check(cell, log)[1]
+
+
+def test_a_long_sum_in_a_batch_norm_is_not_taken_for_another_epsilon(log):
+    networks = {"raw": {"learning_rate": 0.01, "batch": 7, "layers": ["batchnorm", {"dense": "classes"}]}}
+    (cell,) = cells_of(runners="mlx", models="raw", networks=networks, epochs=0)
+    assert "epsilon" not in check(cell, log)[1]

@@ -67,7 +67,7 @@ class _Suspect:
 
     def fitted(self, family: Family) -> Iterator[Fault]:
         """Yields the family's nearest members, first those whose values have the fewest digits."""
-        values = list(self._values(family))[::-1]
+        values = [x for x in self._values(family) if not family.doubtful[0] < x < family.doubtful[1]][::-1]
         rounded = ((float(f"{value:.{digits}g}"), value) for digits in (1, 2, 3, 4) for value in values)
         near = dict.fromkeys(x for x, value in rounded if abs(x - value) < 0.1 * abs(value - family.right))
         return (Fault(family.name(x), family.planted(x)) for x in list(near)[:_FITTING_STEPS])

@@ -97,7 +97,7 @@ class Explorer(contextlib.ExitStack):
         if explain or repr(network) not in self._outcomes:
             try:
                 faults = (self._fault(cell, expected, explain) for cell, expected in self._problems(network))
-                fault = next(filter(None, faults), "")
+                fault = next((lead + x for lead, x in zip(("", "under SGD, "), faults, strict=False) if x), "")
                 found = Outcome(status="wrong" if fault else "ok", reason=fault)
             except CellError as error:
                 found = Outcome(status=error.status, reason=error.reason)

@@ -1,5 +1,6 @@
 """The parity check's three short trials, and what they must give. See docs/parity.md."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ _EMULATED_SCORE = 4  # what the reference scores in the runner's own precision, 
 _CANDIDATES = 8  # batches, where samples cannot be screened one by one
 _NOISE = 2.0**-21  # of a gradient's root mean square
 _SGD_RATE = 0.05
+_WIDEST_AT_THAT_RATE = 640  # inputs of a layer
 
 
 class Calibration(Frozen):
@@ -37,10 +39,15 @@ class Calibration(Frozen):
 
 
 def under_sgd(problem: Problem) -> Problem | None:
-    """The second problem with which to check a training by AdamW, which cannot see a gradient's scale."""
+    """The second problem with which to check a training by AdamW, which cannot see a gradient's scale.
+
+    Wide layers get a lower rate. Or SGD would diverge, and the score would come to measure the order of a sum.
+    """
     if problem.network.runners_optimizer == optimizers.Sgd():
         return None
-    network = problem.network.model_copy(update={"optimizer": optimizers.Sgd(), "learning_rate": _SGD_RATE})
+    widest = max(math.prod(tensor.shape[1:]) for tensor in problem.network.tensors.values())
+    rate = _SGD_RATE * min(1, _WIDEST_AT_THAT_RATE / widest)
+    network = problem.network.model_copy(update={"optimizer": optimizers.Sgd(), "learning_rate": rate})
     return problem.model_copy(update={"network": network, "epochs": 0})
 
 
