@@ -1,5 +1,7 @@
 """`samestep check --explore`: drawing networks, shrinking them, and finding faults with them."""
 
+import re
+
 import pytest
 import yaml
 
@@ -82,6 +84,12 @@ def test_it_finds_the_fault_in_candles_max_pool(project):
 def test_random_networks_of_the_grammar_pass(project, runner):
     done = project.samestep("check", runner, "--explore", "20")
     assert not done.returncode and "of 20 networks, 20 ok" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_a_runner_of_few_shapes_is_tried_on_those(project):
+    done = project.samestep("check", "floor", "--explore", "8")
+    assert not done.returncode and int(re.search(r"(\d+) ok", done.stdout)[1]) >= 4, done.stdout
 
 
 def test_two_faults_in_the_same_layers_are_two_findings(log, monkeypatch):

@@ -13,6 +13,7 @@ from samestep.plan.manifests import Setup
 Written = dict[str, Any]  # a network or a layer, as in a settings file
 
 _ACTIVATIONS = ("relu", "tanh", "gelu")
+_BATCHES = (5, 7, 8, 13, 16, 33)
 _BY_RANK = {
     1: ("dense", "dense", "batchnorm", "layernorm", "residual", "repeat", *_ACTIVATIONS),
     2: ("dense", "attention", "attention", "layernorm", "residual", "repeat", *_ACTIVATIONS),
@@ -110,4 +111,19 @@ def draw_network(seed: int, number: int, image: Shape, setup: Setup, with_text: 
     task = "infer" if (chance.random() < 0.2 and "infer" in setup.tasks) or "train" not in setup.tasks else "train"
     adam = (chance.random() < 0.3 or "sgd" not in setup.optimizers) and "adamw" in setup.optimizers and task == "train"
     network |= {"task": task, "optimizer": "adamw" if adam else "sgd", "learning_rate": 0.001 if adam else 0.01}
-    return network | {"batch": chance.choice((5, 7, 8, 13, 16, 33)), "layers": layers}
+    return network | {"batch": chance.choice(_BATCHES), "layers": layers}
+
+
+def draw_usual_network(seed: int, number: int, image: Shape, setup: Setup) -> Written:
+    """An MLP or a CNN of the textbook form with drawn sizes, for a runner that refuses most other networks."""
+    chance, layers, side = random.Random(f"usual {seed} {number}"), list[Written | str](), min(image[1:])
+    if {"conv", "relu", "maxpool"} <= set(setup.layers) and chance.random() < 0.5:
+        for _ in range(chance.randint(1, 2)):
+            if (side := (side - 2) // 2) > 0:
+                layers += [{"conv": chance.randint(1, 20)}, "relu", {"maxpool": 2}]
+    elif activations := [x for x in _ACTIVATIONS if x in setup.layers]:
+        activation = chance.choice(activations)
+        for _ in range(chance.choice((1, 1, 2))):
+            layers += [{"dense": chance.randint(5, 70)}, activation]
+    network = {"task": chance.choice(setup.tasks), "optimizer": "sgd", "learning_rate": 0.01}
+    return network | {"batch": chance.choice(_BATCHES), "layers": [*layers, {"dense": "classes"}]}

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from samestep.errors import CellError, Status, UserError
-from samestep.explore.drawing import Written, draw_network
+from samestep.explore.drawing import Written, draw_network, draw_usual_network
 from samestep.explore.shrinking import kinds_in, shrink, traits, without
 from samestep.measure.checks import check_parity
 from samestep.measure.session import Session, open_session
@@ -124,9 +124,9 @@ class Explorer(contextlib.ExitStack):
         cell, with_text = self._cell, self._settings.text_file is not None
         assert cell.program
         for number in range(count):
-            network = draw_network(
-                self._settings.seed, number, cell.problem.dataset.shape, cell.program.setup, with_text
-            )
+            drawing = (self._settings.seed, number, cell.problem.dataset.shape, cell.program.setup)
+            if self.outcome(network := draw_network(*drawing, with_text)).status == "unsupported":
+                network = draw_usual_network(*drawing)
             outcome = self.outcome(network)
             if outcome.status == "unavailable":
                 raise CellError(outcome.status, outcome.reason)
