@@ -88,6 +88,16 @@ def test_parity_on_the_whole_grammar(name, model, log):
     assert (cell.outcome and status == "unsupported") or status == cell.about.expect.get(model, "ok"), reason
 
 
+@pytest.mark.parametrize("name", ["ort-module", "torch-xla"])
+def test_a_backend_of_pytorch_saves_the_unbiased_running_variance(name, log):
+    networks = {"few": {"learning_rate": 0.01, "batch": 7, "layers": [{"dense": 9}, "batchnorm", {"dense": "classes"}]}}
+    (cell,) = cells_of(runners=name, models="few", networks=networks, epochs=0)
+    status, reason = outcome(cell, log)
+    if status == "unavailable" and cell.outcome:
+        pytest.skip(reason)
+    assert status == "ok", reason
+
+
 @pytest.mark.parametrize(
     ("name", "precision"),
     [

@@ -2,8 +2,8 @@
 
 import onnxruntime
 import torch
+from biased import BiasedVariance
 from onnxruntime.training.ortmodule import ORTModule
-from runner import Eager
 
 from samestep_kit import Floats, Indices, Setup, serve
 
@@ -17,7 +17,7 @@ class SharedCores(onnxruntime.SessionOptions):
         self.add_session_config_entry("session.force_spinning_stop", "1")
 
 
-class Wrapped(Eager):
+class Wrapped(BiasedVariance):
     version = onnxruntime.__version__
 
     def __init__(self, setup: Setup) -> None:
