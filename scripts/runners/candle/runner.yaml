@@ -48,5 +48,5 @@ variants:
     summary: As candle-slow-norm, training with convolution written as one matrix product.
     contrast: {runner: candle-gather-pool, by: tuning}
     options: {pool: gather, norm: slow, conv: product}
-    only_if_named: [mlp, infer, gpt]
+    only_if_named: [mlp, infer, resnet, gpt]
     tasks: [train]

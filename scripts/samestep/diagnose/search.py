@@ -19,6 +19,7 @@ UNNAMED = "no known fault reproduces it"
 _LEFT = 0.02  # of the runner's score: the fault's own path was not screened, and may cross a switch
 _LEFT_BY_ROUNDING = 0.3
 _FITTING_STEPS = 7
+_UNRELATED = 0.1  # the cosine between the runner's misses and a fault's, below which no value of it is fitted
 
 
 class _Suspect:
@@ -56,6 +57,8 @@ class _Suspect:
             now = self._misses(self._run(family.planted(value)))
             slope, rest = (now - last) / (value - before), norm(wanted - now) / norm(wanted)
             if not 0 < norm(slope) < math.inf or (step > 1 and rest > 0.7):
+                return
+            if not step and abs(slope @ wanted) < _UNRELATED * norm(slope) * norm(wanted):
                 return
             before, value, last = value, value + float(slope @ (wanted - now) / (slope @ slope)), now
             if not value > 0:
