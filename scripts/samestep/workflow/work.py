@@ -31,6 +31,9 @@ from samestep.workflow.run import Run
 
 T = TypeVar("T")
 
+_UNTIMED_STEPS = 20  # of a round, in its warm-up and verification
+_WARM_CHECK_S = 4  # the most that the check is taken to last once compiled code is cached
+
 
 def _or_trouble(work: Callable[[], T], cell: Cell, log: Path) -> T | Outcome:
     """What `work` gives, or else the status and the reason that its row will show."""
@@ -109,7 +112,8 @@ def _repeat_s(round_: Round, seconds: float) -> float:
     if round_.number:
         return seconds
     heat = sum(took for _, took in (*round_.slices, *round_.pacer_slices))
-    return min(seconds, (round_.startup_s or 0) + 2 * heat)
+    untimed = _UNTIMED_STEPS * min(took / steps for steps, took in round_.slices)
+    return min(seconds, (round_.startup_s or 0) + min(round_.check_s or 0, _WARM_CHECK_S) + 2 * heat + untimed)
 
 
 def _further_s(run: Run, order: Order, repeat_s: float) -> float:
