@@ -18,6 +18,7 @@ from samestep.plan.host import host_platform
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings, parse_assignments
 from samestep.prepare.environments import ensure_environment
+from samestep.store.rounds import Round
 from support import FIXTURES
 
 STAND_INS = FIXTURES / "stand-ins"
@@ -121,8 +122,14 @@ def test_a_hosted_mac_can_start_every_cell_that_its_job_checks(entry, tmp_path, 
 def test_the_hosted_mac_job_s_measurement_reaches_the_pacer_and_the_busy_check(project):
     quick = [f"data_dir={project.settings['data_dir']}", "threads=1", "epochs=0", "busy_repeats=0"]
     command = [sys.executable, "-m", *mac_command("run"), *quick]
-    subprocess.run(command, cwd=project.folder, check=True)
+    rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
+    try:
+        subprocess.run(command, cwd=project.folder, check=True)
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
     assert {row["status"] for row in project.rows()} == {"ok"}
-    rounds = [json.loads(text)["round"] for text in project.rounds().values()]
-    assert len(rounds) == 4 and all(x["pacer_slices"] and "busy" in x["disturbance"] for x in rounds)
+    rounds = [Round.model_validate(json.loads(text)["round"]) for text in project.rounds().values()]
+    assert len(rounds) == 4 and all(x.pacer_slices for x in rounds) and any(x.disturbance.busy for x in rounds)
     assert (project.folder / paths.REPORT).exists()
