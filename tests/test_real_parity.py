@@ -85,3 +85,8 @@ def test_a_long_sum_in_a_batch_norm_is_not_taken_for_another_epsilon(log):
     networks = {"raw": {"learning_rate": 0.01, "batch": 7, "layers": ["batchnorm", {"dense": "classes"}]}}
     (cell,) = cells_of(runners="mlx", models="raw", networks=networks, epochs=0)
     assert "epsilon" not in check(cell, log)[1]
+
+
+def test_a_switch_that_a_long_sum_flips_is_not_taken_for_reduced_precision(log):
+    (cell,) = cells_of(runners="torch-tuned", models="small-resnet", **NETWORKS)
+    assert "TF32" not in check(cell, log)[1]

@@ -28,7 +28,6 @@ class Family(NamedTuple):
     planted: Callable[[float], Planted]
     right: float  # the value at which there is no fault
     probe: float  # one at which there is
-    doubtful: tuple[float, float] = (0, 0)  # nobody would choose a value in this range, and rounding can imitate one
 
 
 def _setting(right: Planted, kinds: Sequence[str], key: str) -> Callable[[float], Planted]:
@@ -58,7 +57,7 @@ def _in_layers(right: Planted, training: bool) -> Iterator[Fault | Family]:
     yield from (Fault(name, replace(right, passes=own)) for name, own in others.items() if kinds & own.keys())
     if kinds & set(norms):
         name = "a norm's epsilon of {:g}".format
-        epsilon = Family(name, _setting(right, norms, "epsilon"), 1e-5, 1e-4, doubtful=(2e-6, 1.9e-5))
+        epsilon = Family(name, _setting(right, norms, "epsilon"), 1e-5, 1e-4)
         # Frameworks' defaults are tried outright, since the switches that this fault flips can mislead a fit.
         yield from (Fault(epsilon.name(x), epsilon.planted(x)) for x in (1e-3, 1e-6))
         yield epsilon

@@ -1,7 +1,7 @@
 """Tries the known faults, and names the one that reproduces a runner's answer."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from samestep.reference.updates import update_of
 
 UNNAMED = "no known fault reproduces it"
 _LEFT = 0.02  # of the runner's score: the fault's own path was not screened, and may cross a switch
-_LEFT_BY_ROUNDING = 0.3
+_LEFT_ROUGHLY = 0.3  # by rounding, and in the trial that confirms a match
 _FITTING_STEPS = 7
 _UNRELATED = 0.1  # the cosine between the runner's misses and a fault's, below which no value of it is fitted
 
@@ -37,17 +37,21 @@ class _Suspect:
             [x.ravel() / max(m, floor) for x, m in zip(self._trial.misses(answer), moves, strict=True)]
         )
 
-    def left(self, fault: Fault) -> float:
-        """What a fault leaves unexplained, as a share of what a match may leave."""
+    def matches(self, fault: Fault, share: float) -> bool:
+        """Whether a fault leaves no more unexplained than the limit, or this share of the score."""
         change = [end - start for end, start in zip(self._run(fault.planted), self._trial.start, strict=True)]
         if not all(np.isfinite(x).all() for x in change):
-            return math.inf
+            return False
         theirs = replace(self._trial, change=change)
         # Both scores are taken against the fault's own answer, which may be of quite another size.
         right = [start + x for start, x in zip(self._trial.start, self._trial.change, strict=True)]
         gap = min(self._score, theirs.score(right, self._unit).value)
-        allowed = max(min(LIMIT, gap / 4), gap * (_LEFT_BY_ROUNDING if fault.rough else _LEFT))
-        return theirs.score(self._answer, self._unit).value / allowed if allowed else math.inf
+        return theirs.score(self._answer, self._unit).value < max(min(LIMIT, gap / 4), gap * share)
+
+    def still(self) -> list[int]:
+        """The tensors that should have moved, and did not."""
+        parts = enumerate(zip(self._answer, self._trial.start, self._trial.change, strict=True))
+        return [at for at, (got, start, due) in parts if np.array_equal(got, start) and norm(due) > 1e-5 * norm(start)]
 
     def _values(self, family: Family) -> Iterator[float]:
         """Yields ever better values of a fault by the secant method, unless it leads nowhere."""
@@ -70,36 +74,49 @@ class _Suspect:
 
     def fitted(self, family: Family) -> Iterator[Fault]:
         """Yields the family's nearest members, first those whose values have the fewest digits."""
-        values = [x for x in self._values(family) if not family.doubtful[0] < x < family.doubtful[1]][::-1]
+        values = list(self._values(family))[::-1]
         rounded = ((float(f"{value:.{digits}g}"), value) for digits in (1, 2, 3, 4) for value in values)
         near = dict.fromkeys(x for x, value in rounded if abs(x - value) < 0.1 * abs(value - family.right))
         return (Fault(family.name(x), family.planted(x)) for x in list(near)[:_FITTING_STEPS])
 
-    def name(self, known: Iterable[Fault | Family]) -> str:
-        """The first fault that matches, since the list has those without a value, and the likelier ones, first."""
-        for one in sorted(known, key=lambda one: isinstance(one, Family) + 2 * getattr(one, "rough", False)):
-            for fault in self.fitted(one) if isinstance(one, Family) else [one]:
-                if self.left(fault) <= 1:
-                    return f"it matches {fault.name}"
-        return UNNAMED
+
+def _name(known: Iterable[Fault | Family], suspects: Sequence[_Suspect]) -> str:
+    """Names the first fault that matches the last suspect, and roughly one other. The list has the likelier ones first.
+
+    One trial is not enough: any small error flips the switch that is nearest, and so can look like any other.
+    """
+    *others, last = suspects
+    for one in sorted(known, key=lambda one: isinstance(one, Family) + 2 * getattr(one, "rough", False)):
+        for fault in last.fitted(one) if isinstance(one, Family) else [one]:
+            matched = last.matches(fault, _LEFT_ROUGHLY if fault.rough else _LEFT)
+            if matched and any(other.matches(fault, _LEFT_ROUGHLY) for other in others):
+                return f"it matches {fault.name}"
+    return UNNAMED
+
+
+def _suspect(expected: Expected, cuts: Sequence[list[int]], answer: Weights) -> _Suspect:
+    """The answer to the last of the trials that have these cuts."""
+    data, unit = expected.data, expected.calibration().least_unit
+    trials = [expected.shuffled.trial(number) for number in range(len(cuts))]
+    if expected.problem.network.task == "infer":
+        weights, images = expected.weights(), data.images[trials[-1].batches.ravel()]
+        return _Suspect(trials[-1], answer, unit, lambda x: x.infer(weights, images))
+    loads = [(x.start, np.split(x.batches, cut)) for x, cut in zip(trials, cuts, strict=True)]
+    return _Suspect(trials[-1], answer, unit, lambda x: x.train(loads, data.images, data.labels))
 
 
 @np.errstate(all="ignore")
-def diagnose(expected: Expected, cuts: Sequence[list[int]], answer: Weights, rate_is_right: bool = False) -> str:
-    """Says which known fault gives this answer to a trial, if any does.
+def diagnose(
+    expected: Expected, cuts: Sequence[list[int]], answers: Mapping[int, Weights], rate_is_right: bool = False
+) -> str:
+    """Says which known fault gives these answers, if any does.
 
-    `cuts` holds, for that trial and each before it, where its batches were cut into requests.
+    `answers` holds those of the failed trials by number, at least two. `cuts` says where each trial's batches were cut
+    into requests.
     """
-    problem, data, unit = expected.problem, expected.data, expected.calibration().least_unit
-    trials = [expected.shuffled.trial(number) for number in range(len(cuts))]
-    right, trial = Planted(problem.network, update_of(problem.network)), trials[-1]
+    problem = expected.problem
+    right = Planted(problem.network, update_of(problem.network))
+    suspects = [_suspect(expected, cuts[: number + 1], answers[number]) for number in sorted(answers)]
     if problem.network.task == "infer":
-        weights, images = expected.weights(), data.images[trial.batches.ravel()]
-        return _Suspect(trial, answer, unit, lambda x: x.infer(weights, images)).name(faults.in_inference(right))
-    loads = [(x.start, np.split(x.batches, cut)) for x, cut in zip(trials, cuts, strict=True)]
-    parts = enumerate(zip(answer, trial.start, trial.change, strict=True))
-    still = [
-        at for at, (got, start, change) in parts if np.array_equal(got, start) and norm(change) > 1e-5 * norm(start)
-    ]
-    suspect = _Suspect(trial, answer, unit, lambda x: x.train(loads, data.images, data.labels))
-    return suspect.name(faults.in_training(right, problem.batch, still, rate_is_right))
+        return _name(faults.in_inference(right), suspects)
+    return _name(faults.in_training(right, problem.batch, suspects[-1].still(), rate_is_right), suspects)

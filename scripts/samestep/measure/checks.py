@@ -115,8 +115,8 @@ def check_parity(session: Session, expected: Expected, explain: bool = True, rat
     )
     fault = _fault(cell, median, limit, parity.median_score([x.as_fp32 for x in tried]).value)
     if explain and limit < median.value < math.inf and cell.problem.precision == "fp32":
-        last = max(number for number, score in enumerate(scores) if score.value > limit)
-        fault += f"; {diagnose(expected, _CUTS[: last + 1], tried[last].answer, rate_is_right)}"
+        failed = {number: x.answer for number, x in enumerate(tried) if x.score.value > limit}
+        fault += f"; {diagnose(expected, _CUTS, failed, rate_is_right)}"
     fault = fault or lookalike(expected, [x.answer for x in tried]) or ""
     return Checked(result, median, times[0], sum(times), fault)
 
