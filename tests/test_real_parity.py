@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from samestep.plan.terms import LAYER_TYPES
+from samestep.reference.undone import undone_weights
 from samestep.schema import read_yaml
 from support import cells_of, check, plant
 
@@ -90,3 +91,33 @@ def test_a_long_sum_in_a_batch_norm_is_not_taken_for_another_epsilon(log):
 def test_a_switch_that_a_long_sum_flips_is_not_taken_for_reduced_precision(log):
     (cell,) = cells_of(runners="torch-tuned", models="small-resnet", **NETWORKS)
     assert "TF32" not in check(cell, log)[1]
+
+
+UNDONE = {
+    "undone": {
+        "optimizer": "adamw",
+        "learning_rate": 0.001,
+        "batch": 33,
+        "layers": [
+            {"conv": {"channels": 4, "kernel": 1, "bias": False}},
+            "batchnorm",
+            "batchnorm",
+            {"dense": "classes"},
+        ],
+    }
+}
+
+
+def test_only_a_weight_that_merely_scales_a_batch_norm_s_input_is_undone():
+    *usual, odd = cells_of(runners="torch", models="resnet,gpt,undone", networks=UNDONE)
+    assert [undone_weights(cell.problem.network) for cell in usual] == [{}, {}]
+    due = {"conv1.weight": "batchnorm1.running_var", "batchnorm1.weight": "batchnorm2.running_var"}
+    assert undone_weights(odd.problem.network) == due
+
+
+def test_such_a_weight_s_rounding_is_no_fault_but_a_real_one_beside_it_still_is(tmp_path, log):
+    (cell,) = cells_of(runners="tensorflow", models="undone", networks=UNDONE, epochs=0)
+    assert not check(cell, log)[1]
+    runner_dirs = [plant(tmp_path / "planted", "scaled-gradient", **MANIFEST)]
+    (cell,) = cells_of(runner_dirs=runner_dirs, runners="scaled-gradient", models="undone", networks=UNDONE, epochs=0)
+    assert "gradients 1.05 times too large" in check(cell, log)[1]

@@ -18,6 +18,7 @@ from samestep.reference.rounding import ARITHMETIC
 from samestep.reference.scores import Score as Score
 from samestep.reference.scores import Trial as Trial
 from samestep.reference.scores import median_score as median_score
+from samestep.reference.undone import undone_weights
 from samestep.reference.updates import AdamW, State, Update, update_of
 from samestep.schema import Frozen
 
@@ -70,11 +71,12 @@ def _screened_batch(network: Network, weights: Weights, images: Array, batch: in
 def _well_defined(trainer: Trainer) -> Weights:
     """Which elements Adam has moved by their gradient. Where that is near zero, it blows rounding up into a step."""
     usual = [float(np.sqrt(state.second.mean())) for state in trainer.states]
-    masks = []
-    for tensor, state, own in zip(trainer.network.tensors.values(), trainer.states, usual, strict=True):
+    masks, undone = [], undone_weights(trainer.network)
+    for (name, tensor), state, own in zip(trainer.network.tensors.items(), trainer.states, usual, strict=True):
         mask = np.sqrt(state.second) > max(0.01 * own, 1e-5 * max(usual))
-        # A running mean follows any bias before it. The check under SGD counts it.
-        masks.append(mask if tensor.trained else np.full(tensor.shape, tensor.name != "running_mean"))
+        # A running mean follows any bias before it. The check under SGD counts all that is left out here.
+        counted = tensor.name != "running_mean" and name not in (*undone, *undone.values())
+        masks.append((mask if tensor.trained else np.ones(tensor.shape, bool)) & counted)
     return masks
 
 
@@ -92,7 +94,7 @@ def _training_trial(problem: Problem, images: Array, labels: Array, number: int)
 
 def training_trial(network: Network, batches: Array, start: Weights, change: Weights, counted: Weights) -> Trial:
     cancelling = bool(network.kinds & {"batchnorm", "layernorm", "attention"})
-    return Trial(list(network.parameters), batches, start, change, counted or None, cancelling)
+    return Trial(list(network.parameters), batches, start, change, counted or None, cancelling, undone_weights(network))
 
 
 def _planted(problem: Problem) -> tuple[str, Update]:

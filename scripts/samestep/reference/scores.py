@@ -1,6 +1,6 @@
 """How far a runner's answer lies from the reference's, in units of what rounding costs. See docs/parity.md."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +39,7 @@ class Trial:
     change: Weights
     counted: Weights | None = None  # which elements of each tensor count, if not all do
     cancelling: bool = False  # a gradient can be zero by cancellation, as for a bias before a batch norm
+    cancelled: Collection[str] = ()  # the tensors whose gradient is known to, but for a norm's epsilon
 
     def _counted(self, tensors: Sequence[Array]) -> Weights:
         return [x[mask] for x, mask in zip(tensors, self.counted, strict=True)] if self.counted else list(tensors)
@@ -51,7 +52,8 @@ class Trial:
         starts, changes, misses = self._counted(self.start), self._counted(self.change), self.misses(answer)
         sizes = [norm(start + change) for start, change in zip(starts, changes, strict=True)]
         moves = [norm(change) for change in changes]
-        moving = [move > _STILL * size for move, size in zip(moves, sizes, strict=True)]
+        parts = zip(self.names, moves, sizes, strict=True)
+        moving = [move > _STILL * size and name not in self.cancelled for name, move, size in parts]
         storage = max((_STORAGE * s / m for s, m, ok in zip(sizes, moves, moving, strict=True) if ok), default=_STORAGE)
         unit = max(storage, least_unit)
         usual_move = norm(np.array(moves)) / max(1, sum(x.size for x in changes)) ** 0.5
