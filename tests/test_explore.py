@@ -5,6 +5,7 @@ import re
 import pytest
 import yaml
 
+from samestep.cli.explore import explore
 from samestep.explore.drawing import draw_network
 from samestep.explore.search import Explorer, selector
 from samestep.explore.shrinking import kinds_in, shrink
@@ -103,6 +104,20 @@ def test_two_faults_in_the_same_layers_are_two_findings(log, monkeypatch):
     explorer.explore(40)
     assert {x.network["optimizer"] for x in explorer.findings} == {"sgd", "adamw"}
     assert sum(len(x.drawn) for x in explorer.findings) == explorer.counts["wrong"] > 2 * len(explorer.findings)
+
+
+def test_ctrl_c_prints_what_was_found(monkeypatch, capsys, small_data):
+    def outcome(self, network, explain=False):
+        if self.findings and self.counts["wrong"]:
+            raise KeyboardInterrupt
+        return Outcome(status="wrong", reason="planted")
+
+    monkeypatch.setattr(Explorer, "outcome", outcome)
+    settings = load_settings({"runners": "numpy", "data_dir": small_data, "threads": 1})
+    with pytest.raises(KeyboardInterrupt):
+        explore(settings, find_machine(settings), 50, any_device=False)
+    printed = capsys.readouterr().out
+    assert "of 1 network, 1 wrong" in printed and "# wrong, in 1 network: planted" in printed
 
 
 def test_each_version_is_explored_under_its_own_name():

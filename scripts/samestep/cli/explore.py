@@ -61,17 +61,18 @@ def explore(settings: Settings, machine: Machine, count: int, any_device: bool) 
         (log := paths.LOGS / f"explore-{slug(label)}.log").unlink(missing_ok=True)
         own = settings.replace(threads=cell.threads, precision=cell.problem.precision)
         own = own.replace(batch=cell.problem.batch) if settings.batch else own
+        explorer = Explorer(cell, own, machine, log, any_device)
         try:
             if cell.outcome:
                 raise CellError(cell.outcome.status, cell.outcome.reason)
-            with hold_machine(alone=False), Explorer(cell, own, machine, log, any_device) as explorer:
+            with hold_machine(alone=False), explorer:
                 explorer.explore(count)
         except CellError as error:
             print(f"{label}: {error.status}: {error.reason}", flush=True)
-            continue
-        counts = ", ".join(f"{number} {status}" for status, number in explorer.counts.most_common())
-        print(f"{label}: of {plural(count, 'network')}, {counts}", flush=True)
-        for finding in explorer.findings:
-            print(f"\n{_as_config(finding, cell, settings, any_device)}", flush=True)
+        finally:  # also after Ctrl-C
+            if counts := ", ".join(f"{number} {status}" for status, number in explorer.counts.most_common()):
+                print(f"{label}: of {plural(explorer.counts.total(), 'network')}, {counts}", flush=True)
+            for finding in explorer.findings:
+                print(f"\n{_as_config(finding, cell, settings, any_device)}", flush=True)
         good, passed = good and not explorer.findings, passed or bool(explorer.counts["ok"])
     return good and passed
