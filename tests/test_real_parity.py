@@ -115,9 +115,17 @@ def test_only_a_weight_that_merely_scales_a_batch_norm_s_input_is_undone():
     assert undone_weights(odd.problem.network) == due
 
 
-def test_such_a_weight_s_rounding_is_no_fault_but_a_real_one_beside_it_still_is(tmp_path, log):
+def test_an_undone_weight_s_rounding_is_no_fault_but_a_real_one_beside_it_still_is(tmp_path, log):
     (cell,) = cells_of(runners="tensorflow", models="undone", networks=UNDONE, epochs=0)
     assert not check(cell, log)[1]
     runner_dirs = [plant(tmp_path / "planted", "scaled-gradient", **MANIFEST)]
     (cell,) = cells_of(runner_dirs=runner_dirs, runners="scaled-gradient", models="undone", networks=UNDONE, epochs=0)
     assert "gradients 1.05 times too large" in check(cell, log)[1]
+
+
+@pytest.mark.parametrize("runner", ["tensorflow", "torch-xla"])
+def test_an_undone_weight_s_rounding_is_no_fault_under_sgd(log, runner):
+    layers = [{"conv": {"channels": 1, "kernel": 1}}, "batchnorm", {"dense": "classes"}]
+    networks = {"single": {"learning_rate": 0.01, "batch": 7, "layers": layers}}
+    (cell,) = cells_of(runners=runner, models="single", networks=networks, epochs=0)
+    assert not check(cell, log)[1]

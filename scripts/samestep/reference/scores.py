@@ -52,8 +52,7 @@ class Trial:
         starts, changes, misses = self._counted(self.start), self._counted(self.change), self.misses(answer)
         sizes = [norm(start + change) for start, change in zip(starts, changes, strict=True)]
         moves = [norm(change) for change in changes]
-        parts = zip(self.names, moves, sizes, strict=True)
-        moving = [move > _STILL * size and name not in self.cancelled for name, move, size in parts]
+        moving = [move > _STILL * size for move, size in zip(moves, sizes, strict=True)]
         storage = max((_STORAGE * s / m for s, m, ok in zip(sizes, moves, moving, strict=True) if ok), default=_STORAGE)
         unit = max(storage, least_unit)
         usual_move = norm(np.array(moves)) / max(1, sum(x.size for x in changes)) ** 0.5
@@ -63,7 +62,8 @@ class Trial:
             # What rounding leaves of a sum that cancels is as large as what it leaves in the sums that do not.
             like_others = usual_move * changes[at].size ** 0.5 if self.cancelling else 0
             if moving[at] or unit * like_others > _STORAGE * sizes[at]:
-                error = miss / (moves[at] if moving[at] else like_others)
+                cancels = not moving[at] or (name in self.cancelled and like_others > moves[at])
+                error = miss / (like_others if cancels else moves[at])
                 tensors[name] = (error, error / unit)
             else:
                 error = miss / (sizes[at] or 1)
