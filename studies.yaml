@@ -95,7 +95,7 @@ layers:
       models: [bare-images, conv, dense, relu, tanh, gelu, maxpool, avgpool, batchnorm, residual,
                bare-text, layernorm, attention, adamw]
       networks:
-        bare-images: {learning_rate: 0.001, layers: [&first {conv: {channels: 16, kernel: 1}}, &last {dense: classes}]}
+        bare-images: {learning_rate: 0.001, layers: [&first {conv: 16}, &last {dense: classes}]}
         conv: {learning_rate: 0.001, layers: [*first, conv: {channels: 16, padding: 1}, *last]}
         dense: {learning_rate: 0.001, layers: [*first, dense: 128, *last]}
         relu: {learning_rate: 0.001, layers: [*first, relu, *last]}

@@ -57,6 +57,14 @@ def test_a_cell_that_never_started_stands_in_the_table_of_the_others():
     assert text.count("### mlp") == 1 and "- b: unsupported" in text and "No row has a result" not in text
 
 
+def test_a_study_s_remark_names_the_model_that_it_is_about():
+    def of(model, reason="", **more):
+        entry = {"study": "layers", "reason": reason}
+        return made_up("torch", around(1000), model=model, network=model, entry=entry, **more)
+
+    assert "torch (maxpool): wrong: planted" in report(of("bare-images"), of("maxpool", "planted", status="wrong"))
+
+
 def test_a_changed_runner_is_marked():
     revision = cells_of(runners="numpy", models="mlp")[0].program.revision
     assert "has changed since" not in report(made_up("numpy", around(1), entry={"revision": revision}))

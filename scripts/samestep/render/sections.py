@@ -21,6 +21,7 @@ from samestep.render.text import number, runner_name, times, title, unit, with_s
 from samestep.store.records import Entry
 
 _OPERATIONS_SHOWN = 8
+_MODELS_NAMED = 3
 _MOST_FIGURES = 60  # each takes a moment to draw; the page has charts for every table
 _OVER_THE_PEAK = "it has no share of the peak, since the model's count of arithmetic would put it over 100%"
 
@@ -60,6 +61,17 @@ def _result(row: Row, lines: Sequence[Row]) -> Line:
 
 def _status(row: Row) -> str:
     return row.entry.status + (f" on {row.day}" if row.beside else "")
+
+
+def _whose(some: Sequence[Row], rows: Sequence[Row]) -> list[str]:
+    """Names the runners of some rows, each with its models unless those are all that it has among the rows."""
+    named = []
+    for runner, own in grouped(some, lambda row: row.runner).items():
+        models = dict.fromkeys(row.entry.conditions.model for row in own)
+        every = {row.entry.conditions.model for row in rows if row.runner == runner}
+        which = ", ".join(models) if len(models) <= _MODELS_NAMED else f"{len(models)} models"
+        named.append(runner if models.keys() == every else f"{runner} ({which})")
+    return named
 
 
 def _details(rows: Sequence[Row]) -> dict[str, str]:
@@ -139,7 +151,7 @@ class Sections:
         remarks += [("the runner has changed since it was measured", row) for row in rows if self.changed(row.entry)]
         remarks += [(_OVER_THE_PEAK, row) for row in rows if (row.peak_share or 0) > 1]
         by_text = grouped(remarks, lambda remark: remark[0])
-        return {text: list(dict.fromkeys(row.runner for _, row in own)) for text, own in by_text.items()}
+        return {text: _whose([row for _, row in own], rows) for text, own in by_text.items()}
 
     def contest(self, rows: Sequence[Row]) -> dict[str, object]:
         conditions, measured = rows[0].entry.conditions, [row for row in rows if row.speed]
