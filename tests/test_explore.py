@@ -78,6 +78,7 @@ def test_it_finds_the_fault_in_candles_max_pool(project):
     done = project.samestep("check", "candle", "--explore", "25")
     layers = [x["networks"]["found"]["layers"] for x in findings(done)]
     assert any("maxpool" in kinds_in(x) and len(x) <= 4 for x in layers), done.stdout + done.stderr
+    assert "it matches a max-pool whose gradient is multiplied by the share" in done.stdout
 
 
 @pytest.mark.slow

@@ -53,6 +53,8 @@ def _in_layers(right: Planted, training: bool) -> Iterator[Fault | Family]:
     }
     if training:
         others["a max-pool that gives the whole gradient to each tie"] = {"maxpool": planted.maxpool_to_every_tie}
+        by_share = partial(planted.maxpool_to_every_tie, times_their_share=True)
+        others["a max-pool whose gradient is multiplied by the share of its window that ties"] = {"maxpool": by_share}
         others["a biased running variance"] = {"batchnorm": planted.biased_running_variance}
     yield from (Fault(name, replace(right, passes=own)) for name, own in others.items() if kinds & own.keys())
     if kinds & set(norms):

@@ -118,13 +118,15 @@ def flipped_conv(x: Array, layer: layers.Conv, own: Own) -> Passed:
     return y, flipped_back
 
 
-def maxpool_to_every_tie(x: Array, layer: layers.Pool, own: Own) -> Passed:
+def maxpool_to_every_tie(x: Array, layer: layers.Pool, own: Own, times_their_share: bool = False) -> Passed:
     y, _ = passes.maxpool(x, layer, own)
+    ties = [y - tap < 1e-12 for tap in passes.taps(x, layer)]
+    factor = np.mean(ties, axis=0) if times_their_share else 1
 
     def backward(dy: Array) -> Array:
         dx = np.zeros_like(x)
-        for tap, d_tap in zip(passes.taps(x, layer), passes.taps(dx, layer), strict=True):
-            d_tap[...] = dy * (y - tap < 1e-12)
+        for tied, d_tap in zip(ties, passes.taps(dx, layer), strict=True):
+            d_tap[...] = dy * factor * tied
         return dx
 
     return y, backward
