@@ -88,7 +88,9 @@ class Trial:
         marks = {
             at: line.split()[-1] for at, line in enumerate(lines) if line.endswith(("slower", "faster", "first wrong"))
         }
-        return marks, {self.planted.slower: "slower", self.planted.wrong: "wrong"}
+        if marks != (due := {self.planted.slower: "slower", self.planted.wrong: "wrong"}):
+            print(*lines, sep="\n", file=sys.stderr)
+        return marks, due
 
     def _bisect(self, bad: int) -> list[int]:
         found = json.loads(self._samestep("bisect", RUNNER, self._commits[0], self._commits[bad], "--json") or "{}")
