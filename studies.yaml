@@ -80,7 +80,7 @@ history:
   question: How has a runner's speed moved from revision to revision?
   analysis: history
   command: samestep history RUNNER@PATH OLD..NEW
-  rounds: 4
+  rounds: 3
   parts:
     - {epochs: 0}
 

@@ -17,7 +17,7 @@ rule measure:
 
 
 checkpoint review:
-    """Lists further rounds: in place of those in which the machine was busy, and where intervals are widest."""
+    """Lists further rounds: in place of those in which the machine was busy, and where they do not decide."""
     input:
         targets.to_review,
     output:

@@ -12,7 +12,7 @@ import pytest
 
 from samestep import paths
 from samestep.analyse.rows import make_rows
-from samestep.analyse.timeline import timelines
+from samestep.analyse.timeline import timelines, undecided
 from samestep.cli.history import thinned
 from samestep.errors import CellError, UserError
 from samestep.files import tree_digest
@@ -186,13 +186,17 @@ def test_an_interrupted_bisection_carries_on_and_a_finished_one_starts_afresh(mo
     assert played.bisect() == [11] and len(played.compared) == 2 * count
 
 
-def marks_of(speeds):
-    """The marks of revisions whose rounds ran at these speeds."""
+def revisions_at(speeds):
+    """The rows of revisions whose rounds ran at these speeds."""
     entries = [
         made_up("a", own, entry={"at": str(at), "version_of": Revision(lineage="x", place=(at,))})
         for at, own in enumerate(speeds)
     ]
-    (points,) = timelines(make_rows(entries))
+    return make_rows(entries)
+
+
+def marks_of(speeds):
+    (points,) = timelines(revisions_at(speeds))
     return [(int(x.row.entry.at), x.mark[-6:]) for x in points if x.mark]
 
 
@@ -206,6 +210,39 @@ def test_one_disturbed_round_is_no_step_but_one_slow_revision_is():
     steady = [around(100)] * 14
     assert not marks_of([*steady, [100, 100, 60, 100], *steady]) and not marks_of([*steady, [100, 60, 100, 100]])
     assert marks_of([*steady, around(90), *steady]) == [(14, "slower"), (15, "faster")]
+
+
+def settled(levels, draw, spread):
+    """The rounds of revisions at these levels, with more for as long as some are undecided."""
+    speeds, wanting = [[] for _ in levels], range(len(levels))
+    while wanting:
+        for at in wanting:
+            speeds[at] += [levels[at] * math.exp(draw.gauss(0, spread)) for _ in range(3)]
+        wanting = [int(row.entry.at) for row in undecided(revisions_at(speeds))]
+    return speeds
+
+
+@pytest.mark.parametrize("first_slow", [1, 15])
+def test_further_rounds_find_a_step_that_the_first_ones_miss(first_slow):
+    draw, levels = random.Random(0), [100] * first_slow + [90] * (16 - first_slow)
+    trials = [settled(levels, draw, 0.05) for _ in range(30)]
+    at_first = [marks_of([own[:3] for own in speeds]) for speeds in trials].count(due := [(first_slow, "slower")])
+    assert list(map(marks_of, trials)).count(due) >= max(25, at_first + 1)
+
+
+def test_noise_alone_gets_few_further_rounds_and_no_mark():
+    draw = random.Random(0)
+    trials = [settled([100] * 16, draw, 0.05) for _ in range(30)]
+    assert sum(map(bool, map(marks_of, trials))) <= 1
+    assert sum(len(own) for speeds in trials for own in speeds) < 30 * 16 * 4
+
+
+def test_the_ends_of_a_history_get_further_rounds_unless_rounds_is_set(project):
+    repository(project.folder / "repo", "honest", "honest")
+    project.settings["runner_dirs"], words = "repo/bench", ("history", "mine@repo", "HEAD~1..")
+    assert not project.samestep(*words, rounds=3).returncode and len(project.rounds()) == 6
+    del project.settings["rounds"]
+    assert "step in speed is undecided" in project.samestep(*words).stderr and len(project.rounds()) >= 12
 
 
 def test_a_longer_range_keeps_the_revisions_that_were_measured():

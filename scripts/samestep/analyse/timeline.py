@@ -1,19 +1,11 @@
 """One runner's speed from revision to revision: where it steps, and where it first goes wrong."""
 
-import itertools
-import math
-import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from samestep.analyse.intervals import LogMean
+from samestep.analyse.intervals import standing_of
 from samestep.analyse.rows import Row, grouped
-
-_LEAST_STEP = 0.03
-_PENALTY = 4  # times the logarithm of the length, in variances: twice the Bayesian criterion, for few false marks
+from samestep.analyse.steps import Speeds
 
 
 class Point(NamedTuple):
@@ -28,54 +20,31 @@ class Point(NamedTuple):
         return "first wrong" if self.first_wrong else ""
 
 
-def _weights(means: Sequence[LogMean]) -> NDArray[np.float64]:
-    """One over each revision's variance. That is at least the usual one, since a few rounds may agree by chance."""
-    own = np.array([x.variance for x in means])
-    usual = statistics.fmean(x.variance for x in means if x.degrees)
-    if len(means) >= 10:
-        # A build has its own luck, which shows between neighbours and not between the rounds of one.
-        between = float(np.median(np.abs(np.diff([x.mean for x in means])))) / 0.954
-        usual = max(usual, between**2)
-    return 1 / np.maximum(own, max(usual, 1e-12))
+def _all_but_revision(row: Row) -> tuple[object, ...]:
+    return (row.entry.runner, row.entry.device, row.contest, row.entry.version_of and row.entry.version_of.lineage)
 
 
-def _steps(rows: Sequence[Row]) -> dict[int, float]:
-    """The ratio at each place where the mean changes, by PELT (Killick, Fearnhead and Eckley, 2012).
+def _lines(rows: Sequence[Row]) -> list[list[Row]]:
+    dated = sorted(((row.entry.version_of.place, at) for at, row in enumerate(rows) if row.entry.version_of))
+    return list(grouped((rows[at] for _, at in dated), _all_but_revision).values())
 
-    Revisions are weighted, so that one whose mean was moved by a disturbed round is not taken for two steps.
-    """
-    import ruptures
 
-    means = [row.log_speed for row in rows if row.log_speed]
-    if len(means) < 2 or not any(x.degrees for x in means):
-        return {}
-    logs, weights = np.array([x.mean for x in means]), _weights(means)
-
-    def level(start: int, stop: int) -> float:
-        return float(weights[start:stop] @ logs[start:stop] / weights[start:stop].sum())
-
-    class WeightedSquares(ruptures.costs.CostL2):
-        def error(self, start: int, end: int) -> float:
-            return float(weights[start:end] @ (logs[start:end] - level(start, end)) ** 2)
-
-    search = ruptures.Pelt(custom_cost=WeightedSquares(), min_size=1, jump=1).fit(logs)
-    starts = [0, *search.predict(pen=_PENALTY * math.log(max(len(logs), 10)))]
-    levels = itertools.starmap(level, itertools.pairwise(starts))
-    changes = zip(starts[1:], itertools.pairwise(levels), strict=False)
-    return {at: math.exp(after - before) for at, (before, after) in changes if abs(after - before) > _LEAST_STEP}
+def _measured(line: Sequence[Row]) -> tuple[list[Row], Speeds]:
+    measured = [row for row in line if row.speed]
+    return measured, Speeds([list(map(standing_of, row.entry.rounds)) for row in measured])
 
 
 def timelines(rows: Sequence[Row]) -> list[list[Point]]:
     """For each runner, model and line of descent, its revisions from old to new."""
-    dated = sorted(((row.entry.version_of.place, at) for at, row in enumerate(rows) if row.entry.version_of))
     found = []
-    for own in grouped((rows[at] for _, at in dated), _all_but_revision).values():
-        measured = [row for row in own if row.speed]
-        steps = {measured[at].runner: ratio for at, ratio in _steps(measured).items()}
-        wrong = next((row for row in own if row.entry.status == "wrong"), None)
-        found.append([Point(row, steps.get(row.runner) if row.speed else None, row is wrong) for row in own])
+    for line in _lines(rows):
+        measured, speeds = _measured(line)
+        steps = {measured[at].runner: ratio for at, ratio in speeds.steps().items()}
+        wrong = next((row for row in line if row.entry.status == "wrong"), None)
+        found.append([Point(row, steps.get(row.runner) if row.speed else None, row is wrong) for row in line])
     return found
 
 
-def _all_but_revision(row: Row) -> tuple[object, ...]:
-    return (row.entry.runner, row.entry.device, row.contest, row.entry.version_of and row.entry.version_of.lineage)
+def undecided(rows: Sequence[Row]) -> list[Row]:
+    """The revisions that need more rounds, before it can be told whether the speed steps beside them."""
+    return [measured[at] for measured, speeds in map(_measured, _lines(rows)) for at in sorted(speeds.undecided())]

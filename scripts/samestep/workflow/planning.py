@@ -11,7 +11,7 @@ from samestep.plan.cells import Cell, Program
 from samestep.plan.devices import Hardware
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
-from samestep.plan.studies import select_study
+from samestep.plan.studies import read_study, select_study
 from samestep.schema import Frozen
 from samestep.store.attempts import Attempts, Series, place_of
 
@@ -72,6 +72,11 @@ class Plan(Frozen):
     folders: tuple[Path, ...]  # one for each cell
     jobs: tuple[Path, ...]  # their outputs, in the order of measuring
     preparations: dict[str, Path]  # by name, a cell that needs it
+    settles_steps: bool = False  # whether a history's revisions get more rounds where a step is undecided
+
+    @property
+    def is_reviewed(self) -> bool:
+        return self.settles_steps or self.settings.rounds is None or bool(self.settings.busy_repeats)
 
 
 def _installation(program: Program) -> str:
@@ -108,13 +113,14 @@ def make_orders(
     settings: Settings, machine: Machine, study: str = "", redo: Redo | None = None
 ) -> tuple[Settings, list[Order]]:
     """The settings that hold for a table, and an order for each of its cells, or for those to redo."""
+    adaptive = settings.rounds is None and (not study or read_study(study).analysis == "history")
     if redo:
         settings, cells = _cells_to_redo(redo, machine)
     elif study:
         settings, cells = select_study(study, settings, machine)
     else:
         cells = select_cells(settings, machine)
-    shared = {"host": machine.label, "study": study, "timeout": settings.timeout, "adaptive": settings.rounds is None}
+    shared = {"host": machine.label, "study": study, "timeout": settings.timeout, "adaptive": adaptive}
     found = machine.hardware or {}
     return settings, [Order(cell=cell, hardware=found.get(cell.device), **shared) for cell in cells]
 
@@ -148,5 +154,6 @@ def make_plan(
         folders=folders,
         jobs=interleaved(jobs),
         preparations=preparations,
+        settles_steps=bool(study) and any(order.adaptive for order in orders),
     )
     return plan, planned

@@ -1,4 +1,4 @@
-"""The job that looks at the rounds so far, and asks for more: in place of busy ones, and where intervals are wide."""
+"""The job that looks at the rounds so far, and asks for more: in place of busy ones, and where they do not decide."""
 
 import sys
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ from samestep.files import write_atomically
 from samestep.plan.settings import Settings
 from samestep.render.text import plural
 from samestep.store.attempts import Attempts
-from samestep.workflow.planning import Order, interleaved
+from samestep.store.entries import make_entry
+from samestep.workflow.planning import Order, Plan, interleaved
 from samestep.workflow.progress import expect_jobs
 from samestep.workflow.run import Run
 
@@ -39,8 +40,21 @@ def _for_width(order: Order, attempts: Attempts, settings: Settings) -> list[Pat
     return [attempts.next_path(number) for number in attempts.missing(order.series, wanted)]
 
 
-def further_jobs(settings: Settings, orders: Sequence[Order], run: str) -> tuple[list[Path], str]:
+def _for_steps(cells: Sequence[tuple[Order, Attempts]], more: int) -> list[Path]:
+    from samestep.analyse.rows import make_rows
+    from samestep.analyse.timeline import undecided
+
+    entries, jobs = [], {}
+    for order, attempts in cells:
+        rounds, hardware = attempts.rounds(order.series), attempts.kinds_of_hardware(order.series)[0]
+        entries.append(entry := make_entry(order.cell, order.host, order.study, hardware, rounds))
+        jobs[entry.identity] = list(map(attempts.next_path, attempts.missing(order.series, len(rounds) + more)))
+    return [job for row in undecided(make_rows(entries)) for job in jobs[row.entry.identity]]
+
+
+def further_jobs(plan: Plan, orders: Sequence[Order], run: str) -> tuple[list[Path], str]:
     """The rounds to measure next, and why. Busy rounds come first, since they widen intervals for nothing."""
+    settings = plan.settings
     found = ((order, Attempts(order.folder)) for order in orders if order.cell.program)
     cells = [
         (order, attempts)
@@ -49,6 +63,9 @@ def further_jobs(settings: Settings, orders: Sequence[Order], run: str) -> tuple
     ]
     if jobs := _busy_repeats(cells, settings.busy_repeats, run):
         return jobs, f"Repeating {plural(len(jobs), 'round')} in which the machine was busy."
+    if plan.settles_steps:
+        jobs = _for_steps(cells, settings.round_count)
+        return jobs, f"Adding {plural(len(jobs), 'round')} where a step in speed is undecided."
     if settings.rounds is None:
         jobs = [job for order, attempts in cells for job in _for_width(order, attempts, settings)]
     return jobs, f"Adding {plural(len(jobs), 'round')} where the intervals are widest."
@@ -58,7 +75,7 @@ def review(run: Run, table: str, output: Path) -> None:
     """Writes the outputs of the further jobs, one a line. An empty list ends the measuring."""
     plan = run.plan(table)
     assert plan
-    jobs, why = further_jobs(plan.settings, run.orders(plan), run.name)
+    jobs, why = further_jobs(plan, run.orders(plan), run.name)
     if jobs:
         print(why, file=sys.stderr)
         expect_jobs(run, jobs)

@@ -46,7 +46,7 @@ def _listing(folder: Path) -> list[tuple[str, int]]:
 
 def fingerprint(settings: Settings, study: str, orders: Sequence[Order]) -> str:
     """A digest of all that the table depends on, and of the table itself."""
-    cells = [(str(x.folder), x.host, _listing(x.folder), x.cell.model_dump(include=_SAID)) for x in orders]
+    cells = [(str(x.folder), x.host, x.adaptive, _listing(x.folder), x.cell.model_dump(include=_SAID)) for x in orders]
     hosts = {order.host for order in orders}
     beside = sorted(x.content for x in latest(x for x in history.headings() if x.host in hosts))
     wanted = settings.model_dump(include={"rounds", "preset", "busy_repeats", "strict"})

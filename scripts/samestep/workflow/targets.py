@@ -125,9 +125,7 @@ class Targets:
         if not self._executes:
             found = map(Attempts, self._folders.get(study, ()))
             return inputs + [x.path(*place) for x in found for place in x.measured(x.standing)]
-        for number in (
-            itertools.count() if plan and (plan.settings.rounds is None or plan.settings.busy_repeats) else ()
-        ):
+        for number in itertools.count() if plan and plan.is_reviewed else ():
             inputs.append(Path(reviewed(table=table, number=number).output[0]))
             if not self._pass(study, number + 1):
                 break
