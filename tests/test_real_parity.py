@@ -82,9 +82,10 @@ def test_that_check_still_sees_a_gradients_scale(tmp_path, log):
     assert "gradients 1.05 times too large" in check(cell, log)[1]
 
 
-def test_a_long_sum_in_a_batch_norm_is_not_taken_for_another_epsilon(log):
-    networks = {"raw": {"learning_rate": 0.01, "batch": 7, "layers": ["batchnorm", {"dense": "classes"}]}}
-    (cell,) = cells_of(runners="mlx", models="raw", networks=networks, epochs=0)
+@pytest.mark.parametrize(("runner", "batch"), [("mlx", 7), ("jax-0.4", 13)])
+def test_a_long_sum_in_a_batch_norm_is_not_taken_for_another_epsilon(log, runner, batch):
+    networks = {"raw": {"learning_rate": 0.01, "batch": batch, "layers": ["batchnorm", {"dense": "classes"}]}}
+    (cell,) = cells_of(runners=runner, models="raw", networks=networks, epochs=0)
     assert "epsilon" not in check(cell, log)[1]
 
 

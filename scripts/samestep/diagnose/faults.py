@@ -28,6 +28,7 @@ class Family(NamedTuple):
     planted: Callable[[float], Planted]
     right: float  # the value at which there is no fault
     probe: float  # one at which there is
+    by_rounding: tuple[float, float] = (0, 0)  # values between these are not named, since rounding can act the same
 
 
 def _setting(right: Planted, kinds: Sequence[str], key: str) -> Callable[[float], Planted]:
@@ -59,7 +60,7 @@ def _in_layers(right: Planted, training: bool) -> Iterator[Fault | Family]:
     yield from (Fault(name, replace(right, passes=own)) for name, own in others.items() if kinds & own.keys())
     if kinds & set(norms):
         name = "a norm's epsilon of {:g}".format
-        epsilon = Family(name, _setting(right, norms, "epsilon"), 1e-5, 1e-4)
+        epsilon = Family(name, _setting(right, norms, "epsilon"), 1e-5, 1e-4, by_rounding=(1e-6, 2e-5))
         # Frameworks' defaults are tried outright, since the switches that this fault flips can mislead a fit.
         yield from (Fault(epsilon.name(x), epsilon.planted(x)) for x in (1e-3, 1e-6))
         yield epsilon

@@ -77,7 +77,8 @@ class _Suspect:
         values = list(self._values(family))[::-1]
         rounded = ((float(f"{value:.{digits}g}"), value) for digits in (1, 2, 3, 4) for value in values)
         near = dict.fromkeys(x for x, value in rounded if abs(x - value) < 0.1 * abs(value - family.right))
-        return (Fault(family.name(x), family.planted(x)) for x in list(near)[:_FITTING_STEPS])
+        named = [x for x in near if not family.by_rounding[0] < x < family.by_rounding[1]]
+        return (Fault(family.name(x), family.planted(x)) for x in named[:_FITTING_STEPS])
 
 
 def _name(known: Iterable[Fault | Family], suspects: Sequence[_Suspect]) -> str:
