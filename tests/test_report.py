@@ -65,6 +65,19 @@ def test_a_study_s_remark_names_the_model_that_it_is_about():
     assert "torch (maxpool): wrong: planted" in report(of("bare-images"), of("maxpool", "planted", status="wrong"))
 
 
+@pytest.mark.parametrize(("day", "dated"), [(0, True), (4, False), (5, False), (9, True)])
+def test_a_study_from_other_days_than_the_headline_says_when(day, dated):
+    study = [made_up(name, around(100), day=day, entry={"study": "staging"}) for name in "ab"]
+    pages = report(made_up("a", around(200), day=4), made_up("b", around(100), day=5), *study)
+    date = study[0].date.date().isoformat()
+    assert (f"** Measured {date}." in paths.REPORT.read_text()) == dated and f", {date}, by the first release" in pages
+
+
+def test_an_interval_of_no_use_is_still_short():
+    pages = report(made_up("a", [1000, 30]), made_up("b", around(100)))
+    assert re.search(r"\(\d\S*e-\d+ to \S+e\+\d+\)", pages) and "0.0000000" not in pages
+
+
 def test_a_changed_runner_is_marked():
     revision = cells_of(runners="numpy", models="mlp")[0].program.revision
     assert "has changed since" not in report(made_up("numpy", around(1), entry={"revision": revision}))

@@ -96,8 +96,8 @@ def _column(analysis: Analysis, rows: Sequence[Row], frameworks: Frameworks) -> 
         return _from_points("The costliest operation takes", points, "percent of a step", frameworks)
     points = _points(lines, "compute_bound_from", "", featured)
     axis = "the width at which arithmetic takes as long as the overhead"
-    flips = plural(sum(str(line["flips"]).count("overtakes") for line in lines), "time")
-    opening = f"One row overtakes another {flips}, and arithmetic catches up with overhead at widths"
+    flips = plural(sum(str(line["flips"]).count("overtakes") for line in lines), "change")
+    opening = f"The order shows {flips} beyond noise, and arithmetic catches up with overhead at widths"
     return _from_points(opening, points, axis, frameworks)
 
 

@@ -24,7 +24,7 @@ from samestep.render.commands import study_command
 from samestep.render.overview import Overview, in_order_of_interest
 from samestep.render.page import as_script
 from samestep.render.prose import Prose, read_prose
-from samestep.render.sections import Sections, device_ratios
+from samestep.render.sections import Sections, dates_of, device_ratios
 from samestep.render.survey import Survey, survey
 from samestep.store.entries import Entry
 
@@ -75,7 +75,10 @@ class _Report:
         here = self.overview and self.overview.rows[0].entry.conditions
         same = here and (here.host, here.processor) == (conditions.host, conditions.processor)
         where = "" if same else f"{conditions.processor}, {conditions.host}"
-        return {"name": name, "question": study.question, "sentence": sentence, "figure": figure, "where": where}
+        days, headline = dates_of(rows), self.overview.dates if self.overview else []
+        within = headline and all(headline[0] <= day <= headline[-1] for day in days)
+        origin = {"where": where, "when": "" if within else " to ".join(days)}
+        return {"name": name, "question": study.question, "sentence": sentence, "figure": figure} | origin
 
     @functools.cached_property
     def context(self) -> dict[str, object]:

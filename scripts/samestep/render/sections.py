@@ -197,6 +197,8 @@ class Sections:
         widths = measured if analysed and analysis == "width" else []
         return {
             "conditions": rows[0].entry.conditions,
+            "dates": dates_of(rows),
+            "unverified": not any(x.verified for row in rows for x in row.entry.rounds),
             "one_batch": "batch" in unvaried(rows),
             "lines": self._marked(_without_constants(analysed or _plain_lines(rows)), rows),
             "remarks": self._remarks(rows),

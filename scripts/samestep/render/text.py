@@ -12,10 +12,10 @@ USUAL_DATA = ("mnist", "tinyshakespeare")
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """Rounded to significant digits, and without an exponent unless it is huge."""
+    """Rounded to significant digits, and without an exponent unless it is huge or tiny."""
     if value is None:
         return ""
-    if value == 0 or abs(value) >= 1e9 or not math.isfinite(value):
+    if not 1e-6 <= abs(value) < 1e9:
         return f"{value:.{digits - 1}g}"
     rounded = float(f"{value:.{digits}g}")
     return f"{rounded:,.{max(0, digits - 1 - math.floor(math.log10(abs(rounded))))}f}"
