@@ -78,7 +78,7 @@ class _Report:
         days, headline = dates_of(rows), self.overview.dates if self.overview else []
         within = headline and all(headline[0] <= day <= headline[-1] for day in days)
         origin = {"where": where, "when": "" if within else " to ".join(days)}
-        return {"name": name, "question": study.question, "sentence": sentence, "figure": figure} | origin
+        return {"name": name, "question": study.question, "sentence": sentence, "figure": figure, **origin}
 
     @functools.cached_property
     def context(self) -> dict[str, object]:
