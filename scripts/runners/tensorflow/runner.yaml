@@ -41,7 +41,7 @@ variants:
     summary: As tensorflow, with batch norm as one fused kernel, as it is on CUDA.
     contrast: {runner: tensorflow, by: fusion}
     only_if_named: [mlp, cnn, infer, gpt]  # where it is the same as tensorflow
-    expect: {resnet: wrong, small-resnet: wrong}  # oneDNN's running sums lose too many digits
+    expect: {resnet: wrong, small-resnet: wrong}  # long sums lose too many digits; in the small one, only oneDNN's
     options: {norm: fused}
     devices: [cpu]
   tensorflow-litert:
