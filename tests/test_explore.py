@@ -121,6 +121,25 @@ def test_ctrl_c_prints_what_was_found(monkeypatch, capsys, small_data):
     assert "of 1 network, 1 wrong" in printed and "# wrong, in 1 network: planted" in printed
 
 
+def test_ctrl_c_while_shrinking_prints_the_smallest_failure_so_far(monkeypatch, capsys, small_data):
+    tried = []
+
+    def outcome(self, network, explain=False):
+        if network not in tried:
+            tried.append(network)
+        if len(tried) == 4:
+            raise KeyboardInterrupt
+        return Outcome(status="ok") if len(tried) == 3 else Outcome(status="wrong", reason=f"try {len(tried)}")
+
+    monkeypatch.setattr(Explorer, "outcome", outcome)
+    settings = load_settings({"runners": "torch", "data_dir": small_data, "threads": 1})
+    with pytest.raises(KeyboardInterrupt):
+        explore(settings, find_machine(settings), 50, any_device=False)
+    _, config = capsys.readouterr().out.split("\n\n")[:2]
+    assert "cut short" in config and "# wrong, in 1 network: try 2" in config
+    assert yaml.safe_load(config)["networks"]["found"] == tried[1]
+
+
 def test_each_version_is_explored_under_its_own_name():
     settings = load_settings({"runners": "nump*@2.3.5,numpy@2.2.6,numpy", "models": "mlp"})
     cells = select_cells(settings, find_machine(settings))

@@ -74,5 +74,8 @@ def explore(settings: Settings, machine: Machine, count: int, any_device: bool) 
                 print(f"{label}: of {plural(explorer.counts.total(), 'network')}, {counts}", flush=True)
             for finding in explorer.findings:
                 print(f"\n{_as_config(finding, cell, settings, any_device)}", flush=True)
+            if explorer.unfinished:
+                config = _as_config(explorer.unfinished, cell, settings, any_device)
+                print(f"\n# Shrinking was cut short, so a smaller network may fail too.\n{config}", flush=True)
         good, passed = good and not explorer.findings, passed or bool(explorer.counts["ok"])
     return good and passed

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -61,6 +61,7 @@ class Explorer(contextlib.ExitStack):
         self._session: Session | None = None
         self._reuses, self._outcomes = 0, dict[str, Outcome]()
         self.counts, self.findings = Counter[str](), list[Finding]()
+        self.unfinished: Finding | None = None  # the smallest failure so far, while a network is being shrunk
 
     def _problems(self, network: Written) -> Iterator[tuple[Cell, Expected]]:
         (cell,) = select_cells(self._settings.replace(models=NAME, networks={NAME: network}), self._machine)
@@ -106,13 +107,19 @@ class Explorer(contextlib.ExitStack):
             self._outcomes[repr(network)] = found
         return self._outcomes[repr(network)]
 
+    def _still_fails(self, network: Written) -> bool:
+        assert self.unfinished
+        if fails := (outcome := self.outcome(network)).status == self.unfinished.outcome.status:
+            self.unfinished = replace(self.unfinished, network=network, outcome=outcome)
+        return fails
+
     def _finding_for(self, network: Written, status: Status) -> Finding:
         """An earlier finding, if the network passes without that one's layers; or else a new one."""
         for earlier in self.findings:
             rest = network | {"layers": without(network["layers"], earlier.culprits)}
             if earlier.outcome.status == status and self.outcome(rest).status == "ok":
                 return earlier
-        smallest = shrink(network, lambda smaller: self.outcome(smaller).status == status)
+        smallest = shrink(network, self._still_fails)
         found = Finding(smallest, self.outcome(smallest, explain=True))
         if twin := next((x for x in self.findings if x.kind == found.kind), None):
             return twin
@@ -133,4 +140,6 @@ class Explorer(contextlib.ExitStack):
             self.counts[outcome.status] += 1
             if outcome.status in _BROKEN:
                 print(f"Network {number + 1} of {count}: {outcome.status}; shrinking it", file=sys.stderr, flush=True)
+                self.unfinished = Finding(network, outcome, [number + 1])
                 self._finding_for(network, outcome.status).drawn.append(number + 1)
+                self.unfinished = None
