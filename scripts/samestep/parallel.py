@@ -16,5 +16,10 @@ def map_in_parallel(work: Callable[[T], R], items: Sequence[T], worthwhile: bool
     from concurrent.futures import ProcessPoolExecutor
 
     # Records are many small objects with no cycles, on which the collector would spend most of the time.
-    with ProcessPoolExecutor(min(8, os.cpu_count() or 1), initializer=gc.set_threshold, initargs=(10**6,)) as pool:
-        return list(pool.map(work, items))
+    usual, rarely = gc.get_threshold(), (10**6,)
+    gc.set_threshold(*rarely)
+    try:
+        with ProcessPoolExecutor(min(8, os.cpu_count() or 1), initializer=gc.set_threshold, initargs=rarely) as pool:
+            return list(pool.map(work, items))
+    finally:
+        gc.set_threshold(*usual)

@@ -20,6 +20,7 @@ FALSE_WINS = 0.01
 _REMEMBERED = 2**13  # rounds, of which a report asks each one's figures several times
 
 
+@functools.lru_cache
 def t_quantile(degrees: float, alpha: float) -> float:
     from scipy.special import stdtrit  # slow to import, and most jobs never need it
 
@@ -79,7 +80,7 @@ def geometric_estimate(values: Sequence[float], alpha: float = ALPHA) -> Estimat
 
 def rate(slices: Sequence[Slice]) -> float:
     """Steps per second in one process. The median leaves out a slice that something else interrupted."""
-    return statistics.median(steps / seconds for steps, seconds in slices)
+    return statistics.median([steps / seconds for steps, seconds in slices])
 
 
 def slice_ratios(slices: Sequence[Slice], around: Sequence[Slice]) -> list[float]:

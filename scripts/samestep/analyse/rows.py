@@ -34,16 +34,16 @@ def _usual_pacer_speed(entries: Sequence[Entry]) -> float:
     return statistics.median([rate(x.pacer_slices) for x in calm or rounds] or [1])
 
 
-def _measured(entry: Entry, pacer_speed: float) -> Row:
+def _measured(entry: Entry, pacer_speed: float, peak: float | None) -> Row:
     if entry.status != "ok":
-        return Row(entry)
+        return Row(entry, peak_gflops=peak)
     batch, alpha = entry.conditions.batch, ADAPTIVE_ALPHA if any(x.adaptive for x in entry.rounds) else ALPHA
     clocked = LogMean.of([batch * rate(x.slices) for x in entry.rounds])
     if not all(x.pacer_slices for x in entry.rounds):
-        return Row(entry, clocked.estimate(alpha), clocked.estimate(alpha), log_speed=clocked)
+        return Row(entry, clocked.estimate(alpha), clocked.estimate(alpha), log_speed=clocked, peak_gflops=peak)
     paced = LogMean.of([batch * pacer_speed * standing_of(x) for x in entry.rounds])
     speed = paced.estimate(alpha)
-    return Row(entry, speed, clocked.estimate(alpha), speed.times(1 / pacer_speed), paced)
+    return Row(entry, speed, clocked.estimate(alpha), speed.times(1 / pacer_speed), paced, peak_gflops=peak)
 
 
 def _ranked(rows: list[Row]) -> list[Row]:
@@ -90,7 +90,8 @@ def _beside_each_other(rows: Iterable[Row]) -> Iterator[Row]:
     for own in grouped(rows, lambda row: row.entry.identity).values():
         for row in own:
             troubled = row.entry.status in TROUBLE
-            yield replace(row, beside=next((x for x in own if (x.entry.status in TROUBLE) != troubled), None))
+            other = next((x for x in own if (x.entry.status in TROUBLE) != troubled), None)
+            yield replace(row, beside=other) if other else row
 
 
 def make_rows(entries: Sequence[Entry]) -> list[Row]:
@@ -101,9 +102,6 @@ def make_rows(entries: Sequence[Entry]) -> list[Row]:
         if (values := [x.peak_gflops for entry in own for x in entry.rounds if x.peak_gflops])
     }
     usual = {group: _usual_pacer_speed(own) for group, own in grouped(entries, _pacer_group).items()}
-    rows = (
-        replace(_measured(x, usual.get(_pacer_group(x), 1)), peak_gflops=peaks.get(_processor(x)))
-        for x in _with_pacers(entries)
-    )
+    rows = (_measured(x, usual.get(_pacer_group(x), 1), peaks.get(_processor(x))) for x in _with_pacers(entries))
     contests = grouped(_beside_each_other(rows), lambda row: row.contest).values()
     return sorted((row for contest in contests for row in _ranked(contest)), key=_order)

@@ -64,7 +64,7 @@ def _field(value: object) -> object:
     if isinstance(value, float):
         return f"{float(f'{value:.6g}'):.12g}"
     # A spreadsheet would run text that starts like this as a formula.
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def _text(values: Iterable[object]) -> str:

@@ -1,10 +1,13 @@
 """Records: files of entries, each of which stands alone and is written once. See docs/results.md."""
 
+import contextlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from samestep import paths
 from samestep.errors import UserError
@@ -39,8 +42,12 @@ class Record(Stored):
 
 def read_record(path: Path) -> Record:
     """Reads a record of any released format. Format 2 only adds fields, whose defaults are what format 1 meant."""
+    text = read_text(path)
+    with contextlib.suppress(ValidationError):  # twice as fast as the steps below, which say what is wrong
+        if 1 <= (record := Record.model_validate_json(text)).format <= FORMAT:
+            return record
     try:
-        data = json.loads(read_text(path))
+        data = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UserError(f"the record {path} is damaged ({error}); restore it, or move it away") from None
     version = data.get("format") if isinstance(data, dict) else None
