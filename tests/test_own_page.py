@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 
 from samestep import parallel, paths
+from samestep.analyse.rows import make_rows
 from samestep.errors import UserError
-from samestep.render import drawing, survey
+from samestep.render import drawing, sections, survey
+from samestep.render.report import render
+from samestep.store.records import read_entries
 from samestep.workflow.publishing import is_up_to_date, publish
 from support import all_pages, around, made_up, tables_in, write_record
 
@@ -102,6 +105,15 @@ def test_many_hosts_are_all_in_the_page_and_the_tables_whether_or_not_the_work_i
     monkeypatch.setattr(survey, "map_in_parallel", lambda work, items, _: parallel.map_in_parallel(work, items))
     publish()
     assert files == {path: path.read_bytes() for path in files}
+
+
+def test_figures_drawn_in_other_processes_are_the_same(monkeypatch):
+    published = make_rows(read_entries((paths.WORKFLOW / paths.PUBLISHED_RECORDS).glob("*.json")))
+    monkeypatch.setattr(sections, "_MOST_FIGURES", 3)  # the answers' figures come on top
+    text, figures = render(published)
+    monkeypatch.setattr(sections, "_MANY_FIGURES", 0)
+    assert len(figures) > 8
+    assert render(published) == (text, figures)
 
 
 def test_the_workflow_refuses_a_feature_before_it_measures_and_passes_a_good_one_on(project):

@@ -73,6 +73,31 @@ def test_a_study_from_other_days_than_the_headline_says_when(day, dated):
     assert (f"** Measured {date}." in paths.REPORT.read_text()) == dated and f", {date}, by the first release" in pages
 
 
+@pytest.mark.parametrize(
+    ("verified", "own", "answers"),
+    [("", "", "alpha"), ("alpha beta", "", "alpha"), ("beta", "", "beta"), ("alpha", "beta", "beta")],
+)
+def test_which_host_answers_a_study(verified, own, answers):
+    def study(host, names):
+        entries = [made_up(name, around(100), host=host, entry={"study": "staging"}) for name in names]
+        rounds = tuple(x.model_copy(update={"verified": host in verified}) for x in entries[0].rounds)
+        return [entry.model_copy(update={"rounds": rounds}) for entry in entries]
+
+    studies = {"alpha": study("alpha", "ab"), "beta": study("beta", "abc")}
+    write_record(paths.RECORDS / "alpha.json", made_up("a", around(200)), *studies["alpha"], *studies["beta"])
+    write_report(studies.get(own, ()))
+    text = paths.REPORT.read_text()
+    assert "(alpha)" in text.partition("## ")[0] and ("On Some cpu, beta:" in text) == (answers == "beta")
+
+
+def test_a_study_s_figure_tells_a_shuffled_pair_from_an_unshuffled_one():
+    entries = {"a": {"study": "staging"}, "b": {"study": "staging", "contrast": ("a", "fusion")}}
+    report(*(made_up(name, around(100), shuffle=x, entry=own) for name, own in entries.items() for x in (True, False)))
+    (figure,) = paths.FIGURES.glob("*staging-answer.svg")
+    labels = [text for text in ElementTree.parse(figure).getroot().itertext() if " on mlp" in text]
+    assert len(set(labels)) == 4 and "b over a on mlp, unshuffled" in labels
+
+
 def test_an_interval_of_no_use_is_still_short():
     pages = report(made_up("a", [1000, 30]), made_up("b", around(100)))
     assert re.search(r"\(\d\S*e-\d+ to \S+e\+\d+\)", pages) and "0.0000000" not in pages

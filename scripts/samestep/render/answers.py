@@ -47,7 +47,8 @@ def _from_points(opening: str, points: Sequence[Point], axis: str, frameworks: F
 def _pair_label(pair: Pair, model: str) -> str:
     conditions = pair.row.entry.conditions
     differs = {"shuffle": "unshuffled", "precision": f"in {conditions.precision}"}.get(pair.by)
-    model = model.replace(", unshuffled", "").replace(f", {conditions.precision}", "")
+    if differs:
+        model = model.replace(f", {differs.removeprefix('in ')}", "")
     return f"{runner_name(pair.row)} {differs or f'over {pair.base.runner}'} on {model}"
 
 

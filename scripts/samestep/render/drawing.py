@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from samestep.analyse.intervals import Estimate
@@ -27,8 +29,11 @@ _STYLE: Any = {
 def svg(height: float, draw: Callable[[Any], None], width: float = 7.5, panels: int = 1) -> str:
     """`draw` gets the axes, or an array of them if there are several panels."""
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(width, height), layout="constrained")
+        figure = Figure(figsize=(width, height), dpi=72, layout=(layout := ConstrainedLayoutEngine()))
+        FigureCanvasSVG(figure)
         draw(figure.subplots(1, panels))
+        layout.execute(figure)
+        figure.set_layout_engine(None)  # or saving would draw it all twice
         figure.savefig(text := io.StringIO(), format="svg", transparent=True, metadata={"Date": None, "Creator": None})
     return _NOT_IN_XML.sub("\ufffd", text.getvalue())
 

@@ -10,7 +10,7 @@ from samestep.analyse.studies import Line
 from samestep.analyse.warnings import machine_warnings
 from samestep.render.claims import Claim, leader_claim, ratio_of, some, speed_of
 from samestep.render.markdown import bold
-from samestep.render.sections import by_processor, dates_of
+from samestep.render.sections import by_processor, dates_of, is_verified
 from samestep.render.text import description, number, runner_name, short_titles, title, unit, with_spread
 from samestep.store.entries import TROUBLE
 
@@ -21,10 +21,6 @@ _MOST_LINES = 16  # in any other table; the full tables have the rest
 Contest = list[Row]
 
 
-def _is_verified(rows: Sequence[Row]) -> bool:
-    return any(x.verified for row in rows for x in row.entry.rounds)
-
-
 def contests_of(rows: Sequence[Row]) -> dict[str, Contest]:
     """One processor's contests by their short titles. Of two with one title, as after an upgrade, the newer."""
     found = grouped(grouped(rows, lambda row: row.contest).values(), lambda own: title(own[0].entry.conditions))
@@ -32,13 +28,13 @@ def contests_of(rows: Sequence[Row]) -> dict[str, Contest]:
     return dict(zip(short_titles([own[0].entry.conditions for own in newest]), newest, strict=True))
 
 
-def in_order_of_interest(rows: Sequence[Row], own_hosts: Collection[str]) -> list[list[Row]]:
-    """The rows of each processor: this folder's own first, then those of today's method, then the fullest."""
+def in_order_of_interest(rows: Sequence[Row], own_hosts: Collection[str], preferred: str = "") -> list[list[Row]]:
+    """The rows of each processor: this folder's own first, then today's method, the preferred host, and the fullest."""
 
     def interest(own: list[Row]) -> tuple[object, ...]:
-        measured = sum(bool(row.speed) for row in own)
-        ours = bool(measured) and own[0].entry.conditions.host in own_hosts
-        return ours, _is_verified(own), measured, max(row.entry.date for row in own)
+        measured, host = sum(bool(row.speed) for row in own), own[0].entry.conditions.host
+        ours = bool(measured) and host in own_hosts
+        return ours, is_verified(own), host == preferred, measured, max(row.entry.date for row in own)
 
     return sorted(by_processor(rows), key=interest, reverse=True)
 

@@ -68,10 +68,10 @@ class _Report:
         self.host = next(iter(self.tables.get("") or next(iter(self.tables.values()))))[0].entry.conditions.host
 
     def _answer(self, name: str, study: Study) -> dict[str, object]:
-        """A study's answer on the host that the report is about, or else where it was measured."""
-        rows = min(self.tables[name], key=lambda own: own[0].entry.conditions.host != self.host)
+        """A study's answer, from the headline's host unless this folder measured it or only another verified it."""
+        rows, *_ = in_order_of_interest([row for own in self.tables[name] for row in own], self.own_hosts, self.host)
         sentence, draw = answer(study.analysis, rows, self.frameworks)
-        conditions, figure = rows[0].entry.conditions, draw and self.sections.keep(draw(), rows, name, "answer")
+        conditions, figure = rows[0].entry.conditions, draw and self.sections.keep(draw, rows, name, "answer")
         here = self.overview and self.overview.rows[0].entry.conditions
         same = here and (here.host, here.processor) == (conditions.host, conditions.processor)
         where = "" if same else f"{conditions.processor}, {conditions.host}"
@@ -90,11 +90,14 @@ class _Report:
             for name, study in known.items()
             if not study.command or name in self.tables
         }
-        picture = overview and not overview.is_small and answer_figures.leaders(overview.contests, self.frameworks)
+        picture = None
+        if overview and not overview.is_small:
+            draw = functools.partial(answer_figures.leaders, overview.contests, self.frameworks)
+            picture = sections.keep(draw, overview.rows, "leaders")
         pages = paths.LINKED_PAGES | {"report": REPORT, "page": paths.PAGE}
         return {
             "overview": overview,
-            "picture": picture and sections.keep(picture, overview.rows if overview else (), "leaders"),
+            "picture": picture,
             "answers": [self._answer(name, study) for name, study in known.items() if name in self.tables],
             "featured": self.featured,
             "prose": self.prose,
@@ -130,7 +133,7 @@ class _Report:
 def render(rows: Sequence[Row], runner_dirs: Iterable[Path] = ()) -> tuple[str, dict[str, str]]:
     """The report's text, and its figures by file name."""
     report = _Report(rows, find_runners(runner_dirs))
-    return report.markdown(REPORT), report.sections.figures
+    return report.markdown(REPORT), report.sections.draw_figures()
 
 
 def write_report(
@@ -151,7 +154,7 @@ def write_report(
     report = _Report(found.rows, runners, featured, own_text, own_hosts, found.elsewhere)
     pages = {path: outputs.MARK + report.markdown(path) for path in (*paths.LINKED_PAGES.values(), REPORT)}
     pages = {paths.PAGE: report.page(found) + outputs.MARK} | pages
-    outputs.write_figures(report.sections.figures)
+    outputs.write_figures(report.sections.draw_figures())
     write_atomically(paths.ALL_ROWS, found.all_rows)
     write_atomically(paths.HISTORY, found.history)
     page, *_, written = (outputs.write(path, content) for path, content in pages.items())

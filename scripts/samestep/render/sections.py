@@ -1,5 +1,7 @@
 """Arranges rows into the full tables."""
 
+import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +12,7 @@ from samestep.analyse.studies import Line, analyse_study, pairs_of, settings_of,
 from samestep.analyse.timeline import timelines
 from samestep.analyse.warnings import machine_warnings
 from samestep.files import digest
+from samestep.parallel import map_in_parallel
 from samestep.plan.host import slug
 from samestep.plan.manifests import Runner
 from samestep.plan.studies import Analysis
@@ -23,7 +26,13 @@ from samestep.store.records import Entry
 _OPERATIONS_SHOWN = 8
 _MODELS_NAMED = 3
 _MOST_FIGURES = 60  # each takes a moment to draw; the page has charts for every table
+_MANY_FIGURES = 40  # from which it pays to start more processes
 _OVER_THE_PEAK = "it has no share of the peak, since the model's count of arithmetic would put it over 100%"
+
+
+def is_verified(rows: Sequence[Row]) -> bool:
+    """Whether a timed request was checked, which the first release never did."""
+    return any(x.verified for row in rows for x in row.entry.rounds)
 
 
 def dates_of(rows: Sequence[Row]) -> list[str]:
@@ -121,23 +130,30 @@ class Sections:
     runners: Mapping[str, Runner]
     changed: Callable[[Entry], bool]
     frameworks: Frameworks = field(default_factory=Frameworks)
-    figures: dict[str, str] = field(default_factory=dict)
+    _drawings: dict[str, Callable[[], str]] = field(default_factory=dict)
     _studied: set[tuple[object, ...]] = field(default_factory=set)  # the pairs that a study has shown
 
-    def keep(self, svg: str, rows: Sequence[Row], *about: str) -> str:
-        """Names a figure of these rows, and gives the link to it."""
+    def keep(self, draw: Callable[[], str], rows: Sequence[Row], *about: str) -> str:
+        """Names a figure of these rows, and gives the link to it. `draw` is called later, maybe in another process."""
         entry = rows[0].entry
         name = slug("-".join((entry.conditions.host, entry.device, *about)))
-        if f"{name}.svg" in self.figures:
+        if f"{name}.svg" in self._drawings:
             whose = digest(entry.conditions.model_dump(), entry.machine, entry.pacer, *filter(None, [entry.study]))
             name += f"-{whose[:6]}"
-        self.figures[f"{name}.svg"] = svg
+        self._drawings[f"{name}.svg"] = draw
         return f"figures/{name}.svg"
 
     def _figure(self, draw: Callable[[Sequence[Row]], str], rows: Sequence[Row], *about: str) -> str | None:
-        return (
-            self.keep(draw(rows), rows, *about, draw.__name__) if rows and len(self.figures) < _MOST_FIGURES else None
+        if not rows or len(self._drawings) >= _MOST_FIGURES:
+            return None
+        return self.keep(functools.partial(draw, rows), rows, *about, draw.__name__)
+
+    def draw_figures(self) -> dict[str, str]:
+        """The SVG of each figure so far, by file name."""
+        drawn: list[str] = map_in_parallel(
+            operator.call, list(self._drawings.values()), len(self._drawings) > _MANY_FIGURES
         )
+        return dict(zip(self._drawings, drawn, strict=True))
 
     def _marked(self, lines: Sequence[Line], rows: Sequence[Row]) -> list[Line]:
         """Sets the featured framework's runners in bold."""
@@ -179,7 +195,7 @@ class Sections:
             "host": newest.conditions.host,
             "hardware": newest.hardware,
             "dates": dates_of(rows),
-            "unverified": not any(x.verified for entry in entries for x in entry.rounds),
+            "unverified": not is_verified(rows),
             "peak_gflops": next((row.peak_gflops for row in rows if row.peak_gflops), None),
             "details": _details(rows),
             "warnings": machine_warnings(entries, advice=False),
@@ -198,7 +214,7 @@ class Sections:
         return {
             "conditions": rows[0].entry.conditions,
             "dates": dates_of(rows),
-            "unverified": not any(x.verified for row in rows for x in row.entry.rounds),
+            "unverified": not is_verified(rows),
             "one_batch": "batch" in unvaried(rows),
             "lines": self._marked(_without_constants(analysed or _plain_lines(rows)), rows),
             "remarks": self._remarks(rows),
