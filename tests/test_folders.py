@@ -193,3 +193,15 @@ def test_clean_goes_on_while_the_cache_changes(own_cache, monkeypatch, capsys):
     assert "left for the next" in capsys.readouterr().out and not (own_cache / "envs").exists()
     clean(["envs"])
     assert not list(own_cache.iterdir())
+
+
+def test_all_but_the_packages_tests_are_compiled_even_in_a_cache_under_a_folder_of_that_name(tmp_path, log):
+    root = tmp_path / "tests" / "c++ (new)"
+    for name in ("toy/core.py", "toy/tests.py", "toy/testing/tools.py", "toy/tests/test_core.py"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    venv.create(prefix := tmp_path / "env", symlinks=True)
+    (packages,) = prefix.glob("lib/*/site-packages")
+    (packages / "moved.pth").write_text(f"import sysconfig; sysconfig.get_path = lambda _: {str(root)!r}\n")
+    environments._compile_bytecode(prefix / "bin" / "python", log)
+    assert {path.name.partition(".")[0] for path in root.rglob("*.pyc")} == {"core", "tests", "tools"}

@@ -26,8 +26,14 @@ def solve(requirements: Requirements, platform: Platform, log: Path) -> Lock:
 
 
 def _compile_bytecode(python: Path, log: Path) -> None:
-    """Without bytecode, start-up times would be inflated. Files that do not compile, such as templates, are skipped."""
-    script = "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=2, workers=0)"
+    """Compiles an environment's modules, without which start-up times would be inflated.
+
+    It skips files that do not compile, such as templates, and the packages' own tests, which no runner imports.
+    """
+    script = (
+        "import compileall, re, sysconfig; root = sysconfig.get_path('stdlib'); "
+        "compileall.compile_dir(root, rx=re.compile(re.escape(root) + '.*/tests/'), quiet=2, workers=0)"
+    )
     run_logged("compiling bytecode", [str(python), "-I", "-W", "ignore", "-c", script], log)
 
 
