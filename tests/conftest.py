@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from samestep.data.datasets import identify
 from samestep.measure import launch
-from samestep.plan.datasets import identify
 from samestep.prepare.data import ensure_data
 from support import Project, write_idx
 

@@ -6,8 +6,8 @@ import platform
 import types
 from dataclasses import dataclass
 
+from samestep.hardware import host, nvidia
 from samestep.measure import launch
-from samestep.plan import host, nvidia
 
 
 @dataclass(frozen=True)

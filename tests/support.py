@@ -20,11 +20,11 @@ import psutil
 import pytest
 
 from samestep import paths
+from samestep.data.files import IDX_NAMES
+from samestep.hardware.devices import Hardware
 from samestep.measure.checks import check_in_full, check_parity, check_under_sgd
 from samestep.measure.session import open_session
 from samestep.measure.verification import time_and_verify
-from samestep.plan.datafiles import IDX_NAMES
-from samestep.plan.devices import Hardware
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings
 from samestep.prepare import cache

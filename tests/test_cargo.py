@@ -11,9 +11,10 @@ import pytest
 
 from samestep.errors import CellError
 from samestep.files import tree_digest
-from samestep.plan.cells import Program, Source
+from samestep.plan.cells import Program
 from samestep.plan.manifests import Build, Cargo, Setup
 from samestep.prepare import cargo
+from samestep.sources.source import Source
 
 pytestmark = pytest.mark.skipif(not shutil.which("cargo"), reason="cargo is not installed")
 

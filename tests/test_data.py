@@ -9,9 +9,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from samestep.data.datasets import MNIST, describe, identify
+from samestep.data.files import IDX_NAMES, Arrays
 from samestep.errors import CellError, UserError
-from samestep.plan.datafiles import IDX_NAMES, Arrays
-from samestep.plan.datasets import MNIST, describe, identify
 from samestep.prepare import download
 from samestep.prepare.data import ensure_data
 from support import cells_of, check, idx_bytes, serving, write_idx

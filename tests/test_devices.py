@@ -11,8 +11,8 @@ import pytest
 
 from samestep import paths
 from samestep.errors import CellError
-from samestep.plan import devices
-from samestep.plan.devices import Hardware
+from samestep.hardware import devices
+from samestep.hardware.devices import Hardware
 from samestep.plan.environments import SPEC, lock_path, read_environment, read_spec
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings

@@ -14,7 +14,7 @@ from samestep.plan.cells import Outcome
 from samestep.plan.manifests import Setup
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings
-from samestep.plan.terms import LAYER_TYPES
+from samestep.terms import LAYER_TYPES
 from support import cells_of, plant
 
 EVERYTHING = Setup(protocol=2, layers=LAYER_TYPES, optimizers=("sgd", "adamw"))

@@ -15,10 +15,10 @@ import pytest
 from samestep import disks, paths
 from samestep.cli.clean import clean
 from samestep.cli.options import settings_to_show
+from samestep.data.datasets import identify
 from samestep.errors import CellError, UserError
-from samestep.plan.datasets import identify
+from samestep.hardware.host import host_platform
 from samestep.plan.environments import Environment, Lock, Requirements, read_environment
-from samestep.plan.host import host_platform
 from samestep.plan.settings import Settings, load_settings
 from samestep.prepare import cache, conda, environments, wheels
 from samestep.prepare.data import ensure_data

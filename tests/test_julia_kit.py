@@ -13,8 +13,8 @@ import pytest
 
 from samestep import paths
 from samestep.errors import CellError
+from samestep.hardware.host import host_platform
 from samestep.plan.environments import read_environment
-from samestep.plan.host import host_platform
 from samestep.prepare.environments import ensure_environment
 
 FIXTURES = Path(__file__).parent / "fixtures" / "julia"

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 
 from samestep import limits, paths
 from samestep.errors import CellError, UserError
+from samestep.network.networks import resolve
 from samestep.plan.environments import Spec, read_spec
 from samestep.plan.manifests import Build, Description, Deviation, Setup, read_manifest
-from samestep.plan.networks import resolve
 from samestep.plan.settings import Settings, load_settings, parse_assignments
 from samestep.plan.studies import Study
-from samestep.plan.terms import LAYER_TYPES
 from samestep.prepare.expected import expect
 from samestep.schema import validate
+from samestep.terms import LAYER_TYPES
 from support import cells_of
 
 

@@ -13,8 +13,8 @@ import yaml
 
 from played import MACHINES, playing
 from samestep import paths
+from samestep.hardware.host import host_platform
 from samestep.plan.environments import read_environment
-from samestep.plan.host import host_platform
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings, parse_assignments
 from samestep.prepare.environments import ensure_environment

@@ -16,9 +16,9 @@ from samestep import paths
 from samestep.cli.doctor import doctor
 from samestep.errors import CellError, UserError
 from samestep.files import digest
+from samestep.hardware import devices, host, nvidia
 from samestep.measure.launch import conditions, launch
 from samestep.measure.round import measure_round
-from samestep.plan import devices, host, nvidia
 from samestep.plan.environments import SPEC, read_spec
 from samestep.prepare import builds, cache
 from samestep.prepare.builds import build_folder, install

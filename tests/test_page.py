@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from samestep import paths
-from samestep.plan.cells import Revision
 from samestep.render import drawing
 from samestep.render.report import write_report
+from samestep.sources.source import Revision
 from support import around, made_up, write_record
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

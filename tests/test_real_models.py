@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from samestep.data.texts import identify_text
 from samestep.errors import CellError, UserError
 from samestep.measure.session import setup_request
 from samestep.plan.selection import find_machine
 from samestep.plan.settings import load_settings, parse_assignments
-from samestep.plan.texts import identify_text
 from samestep.prepare.data import ensure_data
 from samestep.prepare.download import download_shakespeare
 from samestep.reference import inputs
@@ -168,7 +168,7 @@ def test_an_unsupported_row_says_whose_lack_it_is(tmp_path, manifest, said):
 
 
 def test_batch_threads_and_precision_may_be_lists(monkeypatch):
-    monkeypatch.setattr("samestep.plan.host.usable_cpus", lambda: 4)
+    monkeypatch.setattr("samestep.hardware.host.usable_cpus", lambda: 4)
     given = parse_assignments(["batch=16,64,16", "threads=[1, 4]", "precision=FP32,bf16"])
     cells = cells_of(runners="torch", models="mlp", **given)
     assert len({x.label for x in cells}) == len({x.recipe for x in cells}) == len(cells) == 8

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from samestep.plan.terms import LAYER_TYPES
 from samestep.reference.undone import undone_weights
 from samestep.schema import read_yaml
+from samestep.terms import LAYER_TYPES
 from support import cells_of, check, plant
 
 pytestmark = pytest.mark.slow

@@ -16,8 +16,8 @@ from samestep.analyse.timeline import timelines, undecided
 from samestep.cli.history import thinned
 from samestep.errors import CellError, UserError
 from samestep.files import tree_digest
-from samestep.plan.cells import Revision
 from samestep.plan.settings import load_settings
+from samestep.sources.source import Revision
 from samestep.workflow import bisection
 from support import all_pages, around, cells_of, made_up, plant, wait_until
 

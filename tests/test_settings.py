@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from samestep import paths
 from samestep.errors import UserError
-from samestep.plan import devices
+from samestep.hardware import devices
 from samestep.plan.manifests import find_runners, read_manifest
 from samestep.plan.settings import Settings, load_settings, parse_assignments
 from samestep.schema import read_yaml

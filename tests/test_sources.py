@@ -11,7 +11,7 @@ import pytest
 from samestep import paths
 from samestep.plan.environments import read_environment
 from samestep.plan.manifests import find_runners
-from samestep.plan.sources import local_source, parse_source, with_source
+from samestep.sources.local import local_source, parse_source, with_source
 
 
 def git(folder, *words):

@@ -17,8 +17,8 @@ from samestep.analyse.stopping import GOALS, rounds_wanted
 from samestep.analyse.studies import analyse_study
 from samestep.analyse.verdict import decide
 from samestep.analyse.warnings import machine_warnings
+from samestep.hardware.host import allowed_cpus, cpu_quota
 from samestep.measure.machine import Watch
-from samestep.plan.host import allowed_cpus, cpu_quota
 from samestep.render.table import columns
 from samestep.store.rounds import Disturbance
 from support import around, made_up

@@ -11,10 +11,11 @@ from tree_sitter import Language, Parser
 
 from samestep import paths
 from samestep.errors import CellError
+from samestep.hardware.host import host_platform
+from samestep.network.built_in import BUILT_IN
+from samestep.network.networks import NetworkSpec, resolve
 from samestep.plan.environments import read_environment
-from samestep.plan.host import host_platform
 from samestep.plan.manifests import read_manifest
-from samestep.plan.networks import BUILT_IN, NetworkSpec, resolve
 from samestep.prepare.environments import ensure_environment
 from samestep.schema import read_yaml
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from samestep import paths
-from samestep.plan.host import default_label
+from samestep.hardware.host import default_label
 
 COPIES = 100
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictStr
 
 from samestep.network.layers import Layer, Residual, Shape
 from samestep.network.optimizers import Optimizer
-from samestep.plan.terms import Device, Precision, Task
 from samestep.schema import Frozen
+from samestep.terms import Device, Precision, Task
 
 
 class Setup(Frozen):

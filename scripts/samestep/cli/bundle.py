@@ -12,13 +12,13 @@ from samestep import paths
 from samestep.credentials import redact
 from samestep.errors import UserError
 from samestep.files import tree_digest, write_atomically
+from samestep.hardware import nvidia
+from samestep.hardware.host import output_of
 from samestep.network.built_in import BUILT_IN
-from samestep.plan import nvidia
-from samestep.plan.host import output_of
 from samestep.plan.manifests import find_runners
 from samestep.plan.programs import DEVICE_SELECTORS, HANDICAPS, passed_variables
-from samestep.plan.terms import DEVICES
 from samestep.store.privacy import scrub
+from samestep.terms import DEVICES
 
 _PACKAGES = ("samestep", "snakemake", "uv", "py-rattler", "numpy")
 _TOOLS = ("cc", "cargo", "julia", "cmake")

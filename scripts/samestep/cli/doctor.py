@@ -13,14 +13,14 @@ import typer
 from samestep import paths
 from samestep.cli.listing import obstacle
 from samestep.cli.options import Config, ConfigFile, settings_to_show
+from samestep.data.datasets import identify
+from samestep.data.texts import identify_text
 from samestep.errors import UserError
-from samestep.plan import devices, host, nvidia
-from samestep.plan.datasets import identify
+from samestep.hardware import devices, host, nvidia
 from samestep.plan.manifests import Runner, find_runners
 from samestep.plan.programs import HANDICAPS, Programs
 from samestep.plan.settings import Settings
-from samestep.plan.terms import DEVICES, Device
-from samestep.plan.texts import identify_text
+from samestep.terms import DEVICES, Device
 
 _FIXES: dict[Device, str] = {
     "cuda": "With an NVIDIA card, install its driver (under WSL, the Windows one).",

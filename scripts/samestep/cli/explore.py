@@ -7,9 +7,9 @@ import yaml
 from samestep import paths
 from samestep.errors import CellError
 from samestep.explore.search import NAME, Explorer, Finding, selector
+from samestep.hardware.host import slug
 from samestep.measure.machine import hold_machine
 from samestep.plan.cells import Cell
-from samestep.plan.host import slug
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.render.text import plural

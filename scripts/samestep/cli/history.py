@@ -98,7 +98,7 @@ def _show() -> None:
     from samestep.analyse.rows import make_rows
     from samestep.analyse.timeline import timelines
     from samestep.files import write_atomically
-    from samestep.plan.host import slug
+    from samestep.hardware.host import slug
     from samestep.render.figures import speed_by_revision
     from samestep.render.text import title, with_spread
     from samestep.store.history import shown_entries

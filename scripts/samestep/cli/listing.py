@@ -2,12 +2,12 @@
 
 from samestep.cli.options import Config, ConfigFile, settings_to_show
 from samestep.errors import CellError
-from samestep.plan import devices, host
+from samestep.hardware import devices, host
 from samestep.plan.manifests import Runner, find_runners
 from samestep.plan.programs import Programs
 from samestep.plan.studies import read_studies
-from samestep.plan.terms import DEVICES, Device
 from samestep.prepare.system import require_system
+from samestep.terms import DEVICES, Device
 
 
 def obstacle(runner: Runner, device: Device, programs: Programs) -> str:

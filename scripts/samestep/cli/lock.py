@@ -9,7 +9,7 @@ from samestep import paths
 from samestep.errors import CellError, UserError, unknown
 from samestep.files import write_atomically
 from samestep.plan.environments import SPEC, lock_path, read_spec
-from samestep.plan.terms import PLATFORMS
+from samestep.terms import PLATFORMS
 
 
 def lock(

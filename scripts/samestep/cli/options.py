@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from samestep.errors import UserError
-from samestep.plan.revisions import Checkout
 from samestep.plan.settings import Settings, load_settings, parse_assignments
+from samestep.sources.revisions import Checkout
 
 Config = Annotated[list[str] | None, typer.Option("--config", "-C", metavar="KEY=VALUE...", help="Change settings.")]
 ConfigFile = Annotated[

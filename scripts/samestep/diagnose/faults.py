@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from samestep.diagnose import planted
 from samestep.diagnose.planted import OtherAdam, OtherSgd, Planted
 from samestep.network.layers import Layer, Residual, walk
-from samestep.plan.terms import Precision
 from samestep.reference import passes, rounding, updates
+from samestep.terms import Precision
 
 _FORMATS: dict[Precision, str] = {"tf32": "TF32 or fp16", "bf16": "bf16"}  # the first two keep as many bits
 _MOST_RESIDUALS = 12

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from samestep.hardware.host import allowed_cpus
 from samestep.measure.channel import Channel
 from samestep.plan.cells import Program
-from samestep.plan.host import allowed_cpus
 from samestep.plan.programs import passed_variables, selectors
-from samestep.plan.terms import Device
 from samestep.prepare.builds import Installed
+from samestep.terms import Device
 
 _THREADS = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from samestep.plan.host import allowed_cpus, cgroup_folders, read_or_empty
+from samestep.hardware.host import allowed_cpus, cgroup_folders, read_or_empty
 from samestep.store.rounds import Disturbance
 
 

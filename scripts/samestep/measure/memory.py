@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from samestep.hardware.host import read_or_empty
 from samestep.measure.channel import Channel
-from samestep.plan.host import read_or_empty
 
 
 def _resident_mb(processes: Iterable[psutil.Process]) -> float:

@@ -19,9 +19,9 @@ from samestep.measure.memory import MemoryWatch
 from samestep.measure.session import Session, open_session
 from samestep.measure.verification import EARLY, refuse_early_replies, verify
 from samestep.plan.cells import Cell, Program
-from samestep.plan.sources import installed_packages
 from samestep.prepare.builds import install
 from samestep.prepare.expected import Expected
+from samestep.sources.local import installed_packages
 from samestep.store.privacy import recorded_variables, scrub
 from samestep.store.rounds import Round
 

@@ -14,8 +14,8 @@ from samestep.network import grammar
 from samestep.network.grammar import Layers, LayerSpec
 from samestep.network.layers import Conv, Dense, Layer, Shape, Tensor, walk
 from samestep.network.optimizers import Optimizer, Sgd
-from samestep.plan.terms import FIRST_LAYER_TYPES, Task
 from samestep.schema import AnyCase, Frozen, Size, Written
+from samestep.terms import FIRST_LAYER_TYPES, Task
 
 
 def _uses_hidden(specs: Iterable[LayerSpec]) -> bool:

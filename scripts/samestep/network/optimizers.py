@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from samestep.errors import unknown
-from samestep.plan.terms import OPTIMIZERS
 from samestep.schema import Many, Written
+from samestep.terms import OPTIMIZERS
 
 MOMENTUM = 0.9
 

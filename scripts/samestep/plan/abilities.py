@@ -4,7 +4,7 @@ from samestep.errors import CellError
 from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.plan.manifests import Runner, Setup
-from samestep.plan.terms import FIRST_LAYER_TYPES, Device, Extra
+from samestep.terms import FIRST_LAYER_TYPES, Device, Extra
 
 
 def _left_out(setup: Setup, network: Network, device: Device) -> str | None:

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from samestep.data.datasets import Dataset
 from samestep.errors import Status
 from samestep.files import digest
 from samestep.network.networks import Network
-from samestep.plan.datasets import Dataset
 from samestep.plan.environments import Environment
 from samestep.plan.manifests import Description, Setup
-from samestep.plan.terms import Device, Extra, Precision
 from samestep.schema import Frozen
+from samestep.sources.source import Revision, Source
+from samestep.terms import Device, Extra, Precision
 
 # Raise this when a change to the harness alters what a round measures, or how it is checked.
 METHOD = 2
@@ -36,24 +37,6 @@ class Problem(Frozen):
     @property
     def key(self) -> str:
         return digest(METHOD, self.network.key, self.dataset.digest, self.model_dump(exclude={"network", "dataset"}))
-
-
-class Revision(Frozen):
-    """Where a release or a commit stands among the others of its framework."""
-
-    lineage: str  # the repository's first commit; empty for releases
-    place: tuple[int, ...]
-
-
-class Source(Frozen):
-    """Another version of a runner's framework than the locked one: a release, or a local checkout or wheel."""
-
-    version: str = ""
-    path: Path | None = None
-    digest: str = ""  # of the content at `path`, uncommitted edits included
-    label: str  # for records: the version, or the commit
-    revision: Revision | None = None
-    copied: tuple[Path, Path] | None = None  # for a commit: the user's repository, and the copy that `path` lies in
 
 
 class Program(Frozen):

@@ -7,9 +7,9 @@ from pydantic import Field, NonNegativeFloat
 from samestep import paths
 from samestep.errors import CellError
 from samestep.files import digest
-from samestep.plan.nvidia import GpuNeeds
-from samestep.plan.terms import Platform
+from samestep.hardware.nvidia import GpuNeeds
 from samestep.schema import AnyCase, Frozen, Many, Name, Written, read_text, read_yaml, validate
+from samestep.terms import Platform
 
 SPEC = "spec.yaml"
 

@@ -8,8 +8,9 @@ from pydantic import Field, PositiveFloat
 
 from samestep import paths
 from samestep.errors import UserError
-from samestep.plan.nvidia import GpuNeeds
-from samestep.plan.terms import (
+from samestep.hardware.nvidia import GpuNeeds
+from samestep.schema import AnyCase, Frozen, Many, Name, Written, read_yaml, validate
+from samestep.terms import (
     FIRST_LAYER_TYPES,
     PLATFORMS,
     Device,
@@ -20,7 +21,6 @@ from samestep.plan.terms import (
     Precision,
     Task,
 )
-from samestep.schema import AnyCase, Frozen, Many, Name, Written, read_yaml, validate
 
 MANIFEST = "runner.yaml"
 

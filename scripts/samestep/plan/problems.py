@@ -4,15 +4,15 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 
+from samestep.data.datasets import Dataset, identify
+from samestep.data.texts import identify_text
 from samestep.errors import UserError
+from samestep.hardware import host
 from samestep.network.layers import walk
 from samestep.network.networks import Network, resolve
-from samestep.plan import host
 from samestep.plan.cells import Problem
-from samestep.plan.datasets import Dataset, identify
 from samestep.plan.settings import Settings
-from samestep.plan.terms import Device
-from samestep.plan.texts import identify_text
+from samestep.terms import Device
 
 USUAL_BATCH = 128
 

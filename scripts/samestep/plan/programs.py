@@ -9,13 +9,14 @@ from samestep import paths
 from samestep.credentials import without_secrets
 from samestep.errors import CellError, UserError
 from samestep.files import digest, tree_digest
-from samestep.plan.cells import Program, Source
-from samestep.plan.devices import Hardware
+from samestep.hardware.devices import Hardware
+from samestep.hardware.nvidia import GpuNeeds
+from samestep.plan.cells import Program
 from samestep.plan.environments import Environment, environment_folder, read_environment
 from samestep.plan.manifests import MANIFEST, Setup
-from samestep.plan.nvidia import GpuNeeds
-from samestep.plan.sources import with_existing, with_own_index, with_source
-from samestep.plan.terms import Device, Platform
+from samestep.plan.substitutes import with_existing, with_own_index, with_source
+from samestep.sources.source import Source
+from samestep.terms import Device, Platform
 
 # Some hosts need these for old OpenBLAS builds to compute correctly.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")

@@ -4,18 +4,19 @@ import fnmatch
 from collections.abc import Iterator, Mapping
 
 from samestep.errors import CellError, UserError, unknown
-from samestep.plan import devices, host
+from samestep.hardware import devices, host
+from samestep.hardware.devices import Hardware, Probe
 from samestep.plan.abilities import supported
-from samestep.plan.cells import Cell, Outcome, Problem, Source
-from samestep.plan.devices import Hardware, Probe
+from samestep.plan.cells import Cell, Outcome, Problem
 from samestep.plan.manifests import Runner, find_runners
 from samestep.plan.problems import problems
 from samestep.plan.programs import Programs
 from samestep.plan.settings import Settings
 from samestep.plan.sides import Version, as_at, parse_version
-from samestep.plan.sources import local_source
-from samestep.plan.terms import DEVICES, Device, Extra, Platform
 from samestep.schema import Frozen
+from samestep.sources.local import local_source
+from samestep.sources.source import Source
+from samestep.terms import DEVICES, Device, Extra, Platform
 
 
 class Machine(Frozen):

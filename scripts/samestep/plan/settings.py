@@ -23,8 +23,8 @@ from samestep.network.built_in import BUILT_IN, REPLACEABLE
 from samestep.network.networks import NetworkSpec
 from samestep.plan.settings_files import folder_settings
 from samestep.plan.synonyms import refuse_device_synonym, refuse_precision_synonym
-from samestep.plan.terms import Device, Precision
 from samestep.schema import AnyCase, Many, Name, Size, Written, parse_yaml, read_yaml, split_list, validate
+from samestep.terms import Device, Precision
 
 T = TypeVar("T")
 

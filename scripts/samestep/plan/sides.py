@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from samestep.errors import CellError, UserError
-from samestep.plan.cells import Source
 from samestep.plan.manifests import MANIFEST, Runner, read_manifest
-from samestep.plan.revisions import Checkout
-from samestep.plan.sources import parse_source
+from samestep.sources.local import parse_source
+from samestep.sources.revisions import Checkout
+from samestep.sources.source import Source
 
 
 class Version(NamedTuple):

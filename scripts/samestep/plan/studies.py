@@ -13,8 +13,8 @@ from samestep.errors import UserError, unknown
 from samestep.plan.cells import Cell
 from samestep.plan.selection import Machine, find_machine, select_cells
 from samestep.plan.settings import Rounds, Settings
-from samestep.plan.terms import Extra
 from samestep.schema import AnyCase, Many, Written, read_yaml, validate
+from samestep.terms import Extra
 
 OWN = Path("studies.yaml")
 BUILT_IN = paths.WORKFLOW / OWN

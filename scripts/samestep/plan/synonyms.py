@@ -1,7 +1,7 @@
 """Answers other tools' names for devices and precisions, where the nearest spelling would mislead."""
 
-from samestep.plan import devices
-from samestep.plan.terms import Device
+from samestep.hardware import devices
+from samestep.terms import Device
 
 _GPUS: tuple[Device, ...] = ("cuda", "rocm", "metal", "wgpu")
 _DEVICES = {

@@ -8,9 +8,9 @@ from samestep import paths
 from samestep.credentials import without_secrets
 from samestep.errors import CellError
 from samestep.files import digest
-from samestep.plan import nvidia
+from samestep.hardware import nvidia
+from samestep.hardware.host import processor_key
 from samestep.plan.cells import Program
-from samestep.plan.host import processor_key
 from samestep.plan.programs import TOOLKIT_PATHS, brings_cuda, unmet_needs
 from samestep.prepare import cache, cargo
 from samestep.prepare.commands import run_logged

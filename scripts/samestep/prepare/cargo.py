@@ -15,8 +15,8 @@ from pathlib import Path
 from samestep import paths
 from samestep.errors import CellError
 from samestep.files import source_files
+from samestep.hardware.host import processor_key
 from samestep.plan.cells import Program
-from samestep.plan.host import processor_key
 from samestep.prepare import cache, cargo_sources
 from samestep.prepare.commands import run_logged
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from samestep.errors import CellError
 from samestep.files import digest, source_files
-from samestep.plan.cells import Source
 from samestep.prepare.commands import trouble
+from samestep.sources.source import Source
 
 Table = dict[str, Any]
 Cargo = Callable[..., None]

@@ -9,8 +9,8 @@ import rattler
 from rattler.networking import AuthenticationMiddleware, RetryMiddleware
 
 from samestep import paths
-from samestep.plan.terms import Platform
 from samestep.prepare.commands import trouble
+from samestep.terms import Platform
 
 # The oldest systems that locks support.
 _LINUX = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from samestep.data.datasets import Dataset, describe
+from samestep.data.files import Arrays, read_arrays
+from samestep.data.texts import describe_text, read_bytes, windows
 from samestep.errors import CellError
-from samestep.plan.datafiles import Arrays, read_arrays
-from samestep.plan.datasets import Dataset, describe
-from samestep.plan.texts import describe_text, read_bytes, windows
 from samestep.prepare import cache
 from samestep.prepare.download import download_mnist, download_shakespeare
 

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from samestep import paths
+from samestep.data.datasets import MNIST, describe
+from samestep.data.files import IDX_NAMES, Arrays, read_arrays
+from samestep.data.texts import SHAKESPEARE_SHA256
 from samestep.disks import is_full
 from samestep.errors import CellError, UserError
-from samestep.plan.datafiles import IDX_NAMES, Arrays, read_arrays
-from samestep.plan.datasets import MNIST, describe
-from samestep.plan.texts import SHAKESPEARE_SHA256
 from samestep.prepare.commands import run_logged
 
 MIRRORS = ("https://ossci-datasets.s3.amazonaws.com/mnist/", "https://storage.googleapis.com/cvdf-datasets/mnist/")

@@ -7,10 +7,10 @@ from pathlib import Path
 from samestep.errors import CellError
 from samestep.files import write_atomically
 from samestep.plan.environments import Environment, Lock, Requirements
-from samestep.plan.terms import Platform
 from samestep.prepare import cache, conda, wheels
 from samestep.prepare.commands import run_logged
 from samestep.prepare.system import require_system
+from samestep.terms import Platform
 
 
 def solve(requirements: Requirements, platform: Platform, log: Path) -> Lock:

@@ -13,8 +13,8 @@ from uv import find_uv_bin
 from samestep import paths
 from samestep.credentials import without_secrets
 from samestep.plan.environments import Requirements
-from samestep.plan.terms import Platform
 from samestep.prepare.commands import run_logged
+from samestep.terms import Platform
 
 _TARGETS = {
     "linux-64": "x86_64-manylinux_2_35",

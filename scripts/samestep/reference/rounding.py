@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from samestep.plan.terms import Precision
 from samestep.reference.arithmetic import Arithmetic, Array
+from samestep.terms import Precision
 
 
 def _keep_bits(x: Array, fraction_bits: int) -> Array:

@@ -12,8 +12,8 @@ from samestep.analyse.studies import Line, analyse_study, pairs_of, settings_of,
 from samestep.analyse.timeline import timelines
 from samestep.analyse.warnings import machine_warnings
 from samestep.files import digest
+from samestep.hardware.host import slug
 from samestep.parallel import map_in_parallel
-from samestep.plan.host import slug
 from samestep.plan.manifests import Runner
 from samestep.plan.studies import Analysis
 from samestep.render import figures

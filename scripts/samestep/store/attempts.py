@@ -7,8 +7,8 @@ import contextlib
 import re
 from pathlib import Path
 
+from samestep.hardware.devices import Hardware
 from samestep.plan.cells import Outcome
-from samestep.plan.devices import Hardware
 from samestep.store.rounds import Round, Stored
 
 NAME = r"[0-9]+(?:\.[0-9]+)?"

@@ -8,12 +8,13 @@ from pydantic import AwareDatetime, Field, PositiveInt, model_validator
 
 from samestep.errors import Status
 from samestep.files import digest
-from samestep.plan.cells import Cell, Outcome, Revision
-from samestep.plan.devices import Hardware
-from samestep.plan.terms import Device, Precision, Task
+from samestep.hardware.devices import Hardware
+from samestep.plan.cells import Cell, Outcome
 from samestep.schema import Name
+from samestep.sources.source import Revision
 from samestep.store.privacy import scrub
 from samestep.store.rounds import Round, Stored
+from samestep.terms import Device, Precision, Task
 
 TROUBLE: tuple[Status, ...] = ("failed", "timeout", "unavailable")  # says nothing of the runner, and may pass
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from samestep import paths
 from samestep.files import digest
-from samestep.plan.devices import Hardware
+from samestep.hardware.devices import Hardware
 from samestep.store import history
 from samestep.store.entries import Entry
 from samestep.store.records import Stray, write_record

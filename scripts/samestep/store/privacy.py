@@ -10,7 +10,7 @@ from pathlib import Path
 from samestep import paths
 from samestep.credentials import SHORTEST, may_be_secret, redact
 from samestep.plan.cells import Program
-from samestep.plan.terms import DEVICES
+from samestep.terms import DEVICES
 
 WITHHELD = "(set)"
 

@@ -12,14 +12,14 @@ from pydantic import ValidationError
 from samestep import paths
 from samestep.errors import UserError
 from samestep.files import digest, write_atomically
-from samestep.plan.devices import Hardware
-from samestep.plan.host import slug
-from samestep.plan.terms import Device
+from samestep.hardware.devices import Hardware
+from samestep.hardware.host import slug
 from samestep.schema import read_text, validate
 from samestep.store.entries import Conditions as Conditions
 from samestep.store.entries import Entry as Entry
 from samestep.store.latest import Heading, latest
 from samestep.store.rounds import Round, Stored
+from samestep.terms import Device
 
 # A released format never changes. A new one gets the next number, a migration in `read_record`, and a test fixture.
 FORMAT = 2

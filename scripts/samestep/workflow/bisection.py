@@ -12,10 +12,10 @@ from pydantic import Field
 from samestep import paths
 from samestep.errors import CellError, UserError
 from samestep.files import digest, write_atomically
-from samestep.plan.revisions import Checkout
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.schema import Frozen
+from samestep.sources.revisions import Checkout
 from samestep.workflow.comparison import check_side, run_comparison
 
 Finding = Literal["good", "bad", "broken", "undecided"]

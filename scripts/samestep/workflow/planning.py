@@ -7,8 +7,8 @@ from pathlib import Path
 from samestep import paths
 from samestep.errors import UserError
 from samestep.files import digest
+from samestep.hardware.devices import Hardware
 from samestep.plan.cells import Cell, Program
-from samestep.plan.devices import Hardware
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.plan.studies import read_study, select_study

@@ -8,7 +8,7 @@ from pathlib import Path
 from samestep import paths
 from samestep.errors import UserError
 from samestep.files import digest, source_files, tree_digest, write_atomically
-from samestep.plan.host import read_or_empty
+from samestep.hardware.host import read_or_empty
 from samestep.plan.manifests import find_runners
 from samestep.plan.studies import STUDY_FILES, read_studies
 from samestep.store import history

@@ -13,9 +13,9 @@ from samestep.analyse.stopping import GOALS
 from samestep.diagnose import lookalikes
 from samestep.errors import CellError, UserError
 from samestep.files import write_atomically
+from samestep.hardware import devices
 from samestep.measure.machine import hold_machine
 from samestep.measure.round import measure_round
-from samestep.plan import devices
 from samestep.plan.cells import Cell, Outcome
 from samestep.prepare.builds import install
 from samestep.prepare.expected import Expected, expect

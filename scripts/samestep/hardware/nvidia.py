@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import PositiveFloat, PositiveInt
 
-from samestep.plan.host import output_of
+from samestep.hardware.host import output_of
 from samestep.schema import Frozen, Written
 
 WSL_LIBRARIES = Path("/usr/lib/wsl/lib")  # where WSL puts the Windows driver's libraries and nvidia-smi

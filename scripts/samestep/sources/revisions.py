@@ -8,7 +8,7 @@ from pathlib import Path
 
 from samestep import paths
 from samestep.errors import UserError
-from samestep.plan.cells import Revision, Source
+from samestep.sources.source import Revision, Source
 
 
 def _git(folder: Path, *arguments: str) -> str | None:

@@ -6,9 +6,9 @@ import struct
 from pathlib import Path
 
 from samestep import paths
+from samestep.data.arrays import image_shape
+from samestep.data.files import Arrays, find_files, read_arrays
 from samestep.files import digest, write_atomically
-from samestep.plan.arrays import image_shape
-from samestep.plan.datafiles import Arrays, find_files, read_arrays
 from samestep.schema import Frozen
 
 

@@ -14,7 +14,7 @@ import psutil
 
 from samestep.errors import UserError
 from samestep.files import digest
-from samestep.plan.terms import Platform
+from samestep.terms import Platform
 
 _PLATFORMS: dict[tuple[str, str], Platform] = {
     ("Linux", "x86_64"): "linux-64",

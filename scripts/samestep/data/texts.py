@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from samestep import limits
+from samestep.data.datasets import Dataset
+from samestep.data.files import Arrays
 from samestep.errors import UserError
 from samestep.files import digest
-from samestep.plan.datafiles import Arrays
-from samestep.plan.datasets import Dataset
 from samestep.schema import read_text
 
 SHAKESPEARE_SHA256 = "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samestep import limits
+from samestep.data.arrays import ROLES, Bytes, as_images, as_labels, image_shape, names_for, without_opaque_alpha
+from samestep.data.folders import IDX_NAMES as IDX_NAMES
+from samestep.data.folders import find_files as find_files
+from samestep.data.folders import is_archive
 from samestep.errors import UserError
-from samestep.plan.arrays import ROLES, Bytes, as_images, as_labels, image_shape, names_for, without_opaque_alpha
-from samestep.plan.datafolders import IDX_NAMES as IDX_NAMES
-from samestep.plan.datafolders import find_files as find_files
-from samestep.plan.datafolders import is_archive
 
 
 class Arrays(NamedTuple):

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from samestep import limits
+from samestep.data.arrays import ROLES, names_for
 from samestep.errors import UserError
-from samestep.plan.arrays import ROLES, names_for
 
 IDX_NAMES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 _DEPTH = 3

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from samestep.files import digest
-from samestep.plan import host, nvidia
-from samestep.plan.host import output_of
-from samestep.plan.terms import Device
+from samestep.hardware import host, nvidia
+from samestep.hardware.host import output_of
 from samestep.schema import Frozen
+from samestep.terms import Device
 
 
 class Hardware(Frozen):

@@ -1,0 +1,1 @@
+"""Finds and reads data sets and texts, and identifies them by their content."""

@@ -1,0 +1,1 @@
+"""Probes this machine: its processor, its accelerators and its memory."""
