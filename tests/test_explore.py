@@ -36,7 +36,7 @@ def test_drawn_networks_fit_and_cover_the_grammar(image):
 def test_a_runner_is_drawn_only_what_it_has_and_the_seed_decides():
     setup = Setup(layers=("dense", "relu"), tasks=("train",))
     networks = [fitted(draw_network(3, number, (1, 28, 28), setup)) for number in range(40)]
-    assert {(x.protocol, x.task) for x in networks} == {(1, "train")}
+    assert {(x.is_plain, x.task) for x in networks} == {(True, "train")}
     assert set().union(*(x.kinds for x in networks)) == {"dense", "relu", "flatten"}
     assert fitted(draw_network(3, 7, (1, 28, 28), setup)) == networks[7]
     assert [fitted(draw_network(4, number, (1, 28, 28), setup)) for number in range(5)] != networks[:5]

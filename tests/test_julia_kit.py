@@ -67,6 +67,7 @@ def test_replies_keep_their_text_and_the_channel_survives_errors(julia, tmp_path
         **dict(verb="setup", runner="plain", options=options, device="cpu", precision="fp32", threads=1, task="train"),
         **dict(batch=1, batch_varies=False, shuffle=True, learning_rate=1e-5, momentum=0, classes=2, count=1),
         **dict(images=str(images), labels=str(labels), shape=[1, 2, 2], layers=[], parameters=[[2, 4], [2]]),
+        **dict(context=0, optimizer={"name": "sgd"}),
         "a key of a later version": [None, {"x": -1.5e30}],
     }
     requests = [

@@ -43,13 +43,9 @@ def test_the_built_in_models_have_their_sizes_and_their_own_training():
     assert inputs.training_batches(given.problem, 100).shape == (0, 5)
 
 
-def test_networks_that_the_first_release_could_say_keep_their_keys():
-    keys = [x.problem.network.key for x in cells_of(runners="numpy")]
-    assert keys == ["7e8e5f2639779903", "c5893db9f100adf6", "c54911389a1ede59"]
-
-
-def test_a_network_of_the_users_may_keep_the_name_of_a_newer_built_in_one():
-    (cell,) = cells_of(runners="numpy", models="resnet", networks={"resnet": {"layers": [LAST], "learning_rate": 1}})
+@pytest.mark.parametrize("name", ["mlp", "resnet"])
+def test_a_network_of_the_users_replaces_the_built_in_one_of_its_name(name):
+    (cell,) = cells_of(runners="numpy", models=name, networks={name: {"layers": [LAST], "learning_rate": 1}})
     assert cell.problem.network.kinds == {"flatten", "dense"}
 
 

@@ -17,6 +17,7 @@ from samestep.network.networks import NetworkSpec, resolve
 from samestep.plan.environments import read_environment
 from samestep.plan.manifests import read_manifest
 from samestep.prepare.environments import ensure_environment
+from samestep.protocol import layer_tree
 from samestep.schema import read_yaml
 
 TESTS = Path(__file__).parent
@@ -70,7 +71,7 @@ def made(request, python, tmp_path_factory):
     weights.tofile(folder / "weights")
     setup = network.model_dump() | {"shape": [1, 28, 28], "classes": 10, "batch": 32, "momentum": 0.9}
     setup["parameters"] = list(network.parameters.values())
-    setup["layers"] = network.plain_layers()
+    setup["layers"] = layer_tree(network.layers)
     script = paths.RUNNERS / "coreml" / "model.py"
     subprocess.run([python, "-I", script, json.dumps(setup), "weights", "made.mlmodel"], cwd=folder, check=True)
     describe = [python, "-I", TESTS / "fixtures" / "coreml_describe.py", folder / "made.mlmodel"]

@@ -12,10 +12,12 @@ from samestep.network.optimizers import Optimizer
 from samestep.schema import Frozen
 from samestep.terms import Device, Precision, Task
 
+_IN_EVERY_LAYER = {"kernel": 0, "stride": 0, "padding": 0}
+
 
 class Setup(Frozen):
     verb: Literal["setup"] = "setup"
-    protocol: int
+    protocol: int  # the manifest's own number
     runner: str
     options: dict[str, str]
     device: Device
@@ -34,15 +36,12 @@ class Setup(Frozen):
     classes: int
     layers: list[dict[str, Any]]
     parameters: list[Shape]
-
-
-class Setup2(Setup):
     optimizer: Optimizer
     context: int
 
 
 class Slot(Frozen):
-    """One tensor of a layer, in protocol 2."""
+    """One tensor of a layer."""
 
     name: str
     shape: Shape
@@ -52,14 +51,14 @@ class Slot(Frozen):
 
 
 def layer_tree(layers: Iterable[Layer], indices: Iterator[int] | None = None) -> list[dict[str, Any]]:
-    """The layers as protocol 2 gives them: each with its fields, and with its tensors numbered in order."""
+    """Writes out the layers: each with its fields, and with its tensors numbered in order."""
     indices, tree = indices or itertools.count(), []
     for layer in layers:
         slots = [
             Slot(name=x.name, shape=x.shape, index=next(indices), trained=x.trained, decays=x.decays).model_dump()
             for x in layer.tensors
         ]
-        tree.append(layer.model_dump() | {"tensors": slots})
+        tree.append(_IN_EVERY_LAYER | layer.model_dump() | {"tensors": slots})
         if isinstance(layer, Residual):
             tree[-1] |= {"body": layer_tree(layer.body, indices), "shortcut": layer_tree(layer.shortcut, indices)}
     return tree

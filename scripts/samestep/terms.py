@@ -6,13 +6,13 @@ Device = Literal["cpu", "cuda", "rocm", "metal", "mlx", "ane", "wgpu"]
 Precision = Literal["fp32", "tf32", "bf16", "fp16"]
 Task = Literal["train", "infer"]
 Extra = Literal["profile", "varying-batch"]
-FirstLayerType = Literal["dense", "conv", "relu", "tanh", "maxpool", "flatten"]  # those of protocol 1
-LayerType = Literal[FirstLayerType, "batchnorm", "layernorm", "gelu", "avgpool", "residual", "embedding", "attention"]
+BasicLayerType = Literal["dense", "conv", "relu", "tanh", "maxpool", "flatten"]  # those of protocol 1
+LayerType = Literal[BasicLayerType, "batchnorm", "layernorm", "gelu", "avgpool", "residual", "embedding", "attention"]
 OptimizerName = Literal["sgd", "adamw"]
 Platform = Literal["linux-64", "linux-aarch64", "osx-arm64"]
 
 DEVICES: tuple[Device, ...] = get_args(Device)
 LAYER_TYPES: tuple[LayerType, ...] = get_args(LayerType)
-FIRST_LAYER_TYPES: tuple[LayerType, ...] = get_args(FirstLayerType)
+BASIC_LAYER_TYPES: tuple[LayerType, ...] = get_args(BasicLayerType)
 OPTIMIZERS: tuple[OptimizerName, ...] = get_args(OptimizerName)
 PLATFORMS: tuple[Platform, ...] = get_args(Platform)

@@ -28,28 +28,32 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def setup_request(cell: Cell, data: Split) -> protocol.Setup:
-    """The request that opens a session, in the lowest version of the protocol that can say the cell."""
+    """The request that opens a session."""
     assert cell.program
     problem, network = cell.problem, cell.problem.network
-    common: dict[str, Any] = {
-        "protocol": network.protocol,
-        "options": cell.program.setup.options,
-        **cell.model_dump(include={"runner", "device", "threads"}),
-        "batch_varies": cell.extra == "varying-batch",
-        **problem.model_dump(include={"precision", "batch", "shuffle"}),
-        **network.model_dump(include={"task", "learning_rate"}),
-        "momentum": MOMENTUM,
-        "images": str(data.images_path),
-        "labels": str(data.labels_path),
-        "count": data.count,
-        "shape": data.shape,
-        "classes": problem.dataset.classes,
-        "parameters": list(network.parameters.values()),
-    }
-    if network.protocol == 1:
-        return protocol.Setup(layers=network.plain_layers(), **common)
-    layers = protocol.layer_tree(network.layers)
-    return protocol.Setup2(layers=layers, optimizer=network.runners_optimizer, context=network.context, **common)
+    return protocol.Setup(
+        protocol=cell.program.setup.protocol,
+        runner=cell.runner,
+        options=cell.program.setup.options,
+        device=cell.device,
+        precision=problem.precision,
+        threads=cell.threads,
+        task=network.task,
+        batch=problem.batch,
+        batch_varies=cell.extra == "varying-batch",
+        shuffle=problem.shuffle,
+        learning_rate=network.learning_rate,
+        momentum=MOMENTUM,
+        images=str(data.images_path),
+        labels=str(data.labels_path),
+        count=data.count,
+        shape=data.shape,
+        classes=problem.dataset.classes,
+        layers=protocol.layer_tree(network.layers),
+        parameters=list(network.parameters.values()),
+        optimizer=network.runners_optimizer,
+        context=network.context,
+    )
 
 
 def _read(reply: dict[str, Any], kind: type[M], complaint: str) -> M:

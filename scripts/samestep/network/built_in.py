@@ -34,8 +34,6 @@ BUILT_IN: dict[str, dict[str, object]] = {
         "steps": 200,
     },
 }
-# Users' networks had these names before the built-in ones did, and so may replace them.
-REPLACEABLE = ("resnet", "gpt")
 # What each stands for, to a reader who looks for a model like their own.
 DESCRIPTIONS = {
     "mlp": "a tiny dense network",

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, Field, PositiveInt, field_validator
 
@@ -15,7 +15,7 @@ from samestep.network.grammar import Layers, LayerSpec
 from samestep.network.layers import Conv, Dense, Layer, Shape, Tensor, walk
 from samestep.network.optimizers import Optimizer, Sgd
 from samestep.schema import AnyCase, Frozen, Size, Written
-from samestep.terms import FIRST_LAYER_TYPES, Task
+from samestep.terms import BASIC_LAYER_TYPES, Task
 
 
 def _uses_hidden(specs: Iterable[LayerSpec]) -> bool:
@@ -67,26 +67,25 @@ class Network(Frozen):
         return not all(getattr(layer, "bias", True) for layer in walk(self.layers))
 
     @property
-    def runners_optimizer(self) -> Optimizer:
-        """The optimiser that a runner must have. One that only infers needs none, and is told of the plain one."""
-        return self.optimizer if self.task == "train" else Sgd()
+    def trains(self) -> bool:
+        """Whether its task updates the weights, and so needs gradients and an optimiser."""
+        return self.task == "train"
 
     @property
-    def protocol(self) -> int:
-        """The lowest version of the protocol that can say it."""
-        plain = self.kinds <= set(FIRST_LAYER_TYPES) and not self.lacks_a_bias
-        return 1 if plain and self.runners_optimizer == Sgd() else 2
+    def runners_optimizer(self) -> Optimizer:
+        """The optimiser that a runner must have. One that only infers needs none, and is told of the plain one."""
+        return self.optimizer if self.trains else Sgd()
 
-    def plain_layers(self) -> list[dict[str, Any]]:
-        """The layers as protocol 1 gives them."""
-        return [{"kernel": 0, "stride": 0, "padding": 0} | x.model_dump(exclude={"bias"}) for x in self.layers]
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has only the basic layers, with their biases, and needs no optimiser but SGD."""
+        return self.kinds <= set(BASIC_LAYER_TYPES) and not self.lacks_a_bias and self.runners_optimizer == Sgd()
 
     @property
     def key(self) -> str:
-        """A digest of what it computes. Networks that the first release could say have the key that it gave them."""
-        said = self.model_dump(exclude={"name", "hidden", "layers"}, exclude_defaults=True)
-        layers = self.plain_layers() if self.protocol == 1 else [x.model_dump() for x in self.layers]
-        return digest(said | {"layers": layers})
+        """A digest of what it computes."""
+        training = self.model_dump(exclude={"name", "hidden", "layers"}, exclude_defaults=True)
+        return digest(training | {"layers": [layer.model_dump() for layer in self.layers]})
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -119,7 +118,7 @@ class Network(Frozen):
         """Per sample, by the dense count. Training adds two gradients a product, but none for the images."""
         first = next(layer for layer in walk(self.layers) if layer.tensors)
         saved = first.flop if isinstance(first, Dense | Conv) else 0
-        return self.forward_flop if self.task == "infer" else 3 * self.forward_flop - saved
+        return 3 * self.forward_flop - saved if self.trains else self.forward_flop
 
 
 def resolve(name: str, spec: NetworkSpec, shape: Shape, classes: int, hidden: int) -> Network:
@@ -139,6 +138,6 @@ def resolve(name: str, spec: NetworkSpec, shape: Shape, classes: int, hidden: in
         hidden=hidden if spec.uses_hidden else None,
         layers=tuple(layers),
         context=spec.context or 0,
-        training_batch=spec.batch if spec.task == "infer" else None,
+        training_batch=None if spec.task == "train" else spec.batch,
         **spec.model_dump(include={"task", "learning_rate", "optimizer", "steps"}),
     )

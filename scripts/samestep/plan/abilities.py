@@ -4,22 +4,25 @@ from samestep.errors import CellError
 from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.plan.manifests import Runner, Setup
-from samestep.terms import FIRST_LAYER_TYPES, Device, Extra
+from samestep.terms import BASIC_LAYER_TYPES, Device, Extra
 
 
 def _left_out(setup: Setup, network: Network, device: Device) -> str | None:
     """Why the runner cannot be sent this network: first what its framework lacks, and then what is only not written."""
     has: set[str] = {"flatten", *setup.layers, *setup.optimizers}
-    has &= has if setup.protocol > 1 else {*FIRST_LAYER_TYPES, "sgd"}
-    needs = network.kinds | ({network.optimizer.name} if network.task == "train" else set())
+    if setup.protocol == 1:
+        has &= {*BASIC_LAYER_TYPES, "sgd"}
+    needs = set(network.kinds)
+    if network.trains:
+        needs.add(network.optimizer.name)
     missing = sorted(needs - has)
     if lacked := [why for name, why in setup.lacks.items() if name in missing]:
         return "; ".join(dict.fromkeys(lacked))
-    if missing and set(missing) <= set(FIRST_LAYER_TYPES):
+    if missing and set(missing) <= set(BASIC_LAYER_TYPES):
         return f"it has no {' or '.join(missing)} layer on {device}"
     if missing:
         return f"not written yet: this runner has no {', '.join(missing)} on {device}"
-    if network.protocol > setup.protocol:
+    if network.lacks_a_bias and setup.protocol == 1:
         return "not written yet: this runner speaks protocol 1, which has no layers without a bias"
     return None
 

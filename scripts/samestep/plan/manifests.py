@@ -11,7 +11,7 @@ from samestep.errors import UserError
 from samestep.hardware.nvidia import GpuNeeds
 from samestep.schema import AnyCase, Frozen, Many, Name, Written, read_yaml, validate
 from samestep.terms import (
-    FIRST_LAYER_TYPES,
+    BASIC_LAYER_TYPES,
     PLATFORMS,
     Device,
     Extra,
@@ -61,7 +61,7 @@ class Setup(Written):
     packages: Many[str] = ()
     platforms: Many[AnyCase[Platform]] = PLATFORMS
     protocol: int = Field(1, ge=1, le=2)
-    layers: Many[AnyCase[Literal[LayerType, "repeat"]]] = FIRST_LAYER_TYPES  # this default never grows
+    layers: Many[AnyCase[Literal[LayerType, "repeat"]]] = BASIC_LAYER_TYPES  # this default never grows
     optimizers: Many[AnyCase[OptimizerName]] = ("sgd",)
     lacks: dict[AnyCase[Literal[LayerType, OptimizerName]], str] = Field(default_factory=dict)  # why it is left out
     tasks: Many[AnyCase[Task]] = ("train", "infer")

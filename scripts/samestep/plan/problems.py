@@ -18,11 +18,11 @@ USUAL_BATCH = 128
 
 
 def _check_batch(network: Network, dataset: Dataset, batch: int) -> None:
-    count = dataset.test_count if network.task == "infer" else dataset.train_count
+    count = dataset.train_count if network.trains else dataset.test_count
     if batch > count:
         samples = f"windows of {dataset.files[0] if dataset.files else 'text'}" if dataset.is_text else "images"
         raise UserError(f"batch={batch}, but {network.name} has only {count} {samples} to draw from")
-    trained_at = batch if network.task == "train" else network.training_batch or USUAL_BATCH
+    trained_at = batch if network.trains else network.training_batch or USUAL_BATCH
     norms = (layer for layer in walk(network.layers) if layer.type == "batchnorm")
     for number, layer in enumerate(norms, 1):
         if trained_at * math.prod(layer.input[1:]) == 1:
@@ -36,7 +36,7 @@ def _check_memory(network: Network, dataset: Dataset, batch: int) -> None:
     """The float64 reference needs the most: about eight copies of the weights, and what each layer keeps."""
     batch = max(batch, network.training_batch or 0)
     needed = 8 * (8 * network.size + 3 * batch * network.scratch) + 8 * dataset.train_count * math.prod(dataset.shape)
-    if network.task == "infer":  # the whole test set's logits, from the runner and from the reference
+    if not network.trains:  # the whole test set's logits, from the runner and from the reference
         needed += 32 * dataset.test_count * math.prod(network.layers[-1].output)
     if needed > host.usable_memory():
         layers = list(walk(network.layers))

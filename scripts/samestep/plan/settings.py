@@ -19,7 +19,7 @@ from pydantic import (
 
 from samestep import limits, paths
 from samestep.errors import UserError, unknown
-from samestep.network.built_in import BUILT_IN, REPLACEABLE
+from samestep.network.built_in import BUILT_IN
 from samestep.network.networks import NetworkSpec
 from samestep.plan.settings_files import folder_settings
 from samestep.plan.synonyms import refuse_device_synonym, refuse_precision_synonym
@@ -121,8 +121,6 @@ class Settings(Written):
 
     @model_validator(mode="after")
     def _known_models(self) -> Self:
-        if taken := sorted(self.networks.keys() & (BUILT_IN.keys() - set(REPLACEABLE))):
-            raise ValueError(f"networks: {taken[0]!r} is a built-in model; give yours another name")
         for model in self.models:
             if model not in self.networks and model not in BUILT_IN:
                 raise ValueError(unknown("model", model, [*BUILT_IN, *self.networks]))

@@ -100,7 +100,7 @@ def training_trial(network: Network, batches: Array, start: Weights, change: Wei
 def _planted(problem: Problem) -> tuple[str, Update]:
     """The small fault by which the check's strength is judged."""
     update = update_of(problem.network)
-    if problem.precision == "fp32" and problem.network.protocol == 1:
+    if problem.precision == "fp32" and problem.network.is_plain:
         return "weight decay of 1e-4", replace(update, decay=1e-4)
     return "a learning rate off by 5%", replace(update, rate=1.05 * update.rate)
 

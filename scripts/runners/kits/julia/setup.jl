@@ -1,4 +1,4 @@
-# What the harness asks of a runner: the data, the network and its training. The types are the same under each protocol.
+# What the harness asks of a runner: the data, the network and its training.
 
 "One tensor of a layer."
 struct Slot
@@ -26,8 +26,6 @@ Base.@kwdef struct Layer
     shortcut::Vector{Layer} = Layer[]
     tensors::Vector{Slot} = Slot[]
 end
-
-Layer(type, input, output, kernel, stride, padding) = Layer(; type, input, output, kernel, stride, padding)
 
 "`sgd`, with the setup's `momentum`; or `adamw`, with these."
 Base.@kwdef struct Optimizer
@@ -75,35 +73,22 @@ Slot(x::Dict) = Slot(x["name"], reversed(x["shape"]), x["index"] + 1, x["trained
 Optimizer(x::Dict) = Optimizer(; known(Optimizer, x)..., betas = Tuple(get(x, "betas", (0, 0))))
 
 function Layer(x::Dict)
-    input, output, tensors = reversed(x["input"]), reversed(x["output"]), map(Slot, get(x, "tensors", []))
+    input, output, tensors = reversed(x["input"]), reversed(x["output"]), map(Slot, x["tensors"])
     body, shortcut = map(Layer, get(x, "body", [])), map(Layer, get(x, "shortcut", []))
     return Layer(; known(Layer, x)..., input, output, body, shortcut, tensors)
 end
 
-"The layers of protocol 1 as protocol 2 would give them."
-function with_tensors(request::Dict)
-    shapes = Iterators.Stateful(enumerate(request["parameters"]))
-    function slot(name)
-        place, shape = popfirst!(shapes)
-        return Dict("name" => name, "shape" => shape, "index" => place - 1, "trained" => true, "decays" => false)
-    end
-    return map(request["layers"]) do layer
-        weighted = layer["type"] in ("dense", "conv")
-        merge(layer, Dict("bias" => weighted, "tensors" => weighted ? [slot("weight"), slot("bias")] : []))
-    end
-end
-
 function Setup(request::Dict)
-    context, count = get(request, "context", 0), request["count"]
+    context, count = request["context"], request["count"]
     images = read_array(request["images"], Float32, (prod(request["shape"]), count))
     context > 0 && (images .+= 1)
     read = Dict{String,Any}(
         "images" => images,
         "labels" => read_array(request["labels"], Int32, count * max(context, 1)) .+ Int32(1),
         "shape" => reversed(request["shape"]),
-        "layers" => map(Layer, get(request, "protocol", 1) > 1 ? request["layers"] : with_tensors(request)),
+        "layers" => map(Layer, request["layers"]),
         "parameters" => map(reversed, request["parameters"]),
-        "optimizer" => Optimizer(get(request, "optimizer", Dict())),
+        "optimizer" => Optimizer(request["optimizer"]),
         "context" => context,
     )
     fields = merge(request, read)

@@ -101,27 +101,18 @@ def _known(kind: Any, message: dict[str, Any]) -> dict[str, Any]:
 
 def _read_layer(message: dict[str, Any]) -> Layer:
     inner: dict[str, Any] = {part: tuple(map(_read_layer, message.get(part, ()))) for part in ("body", "shortcut")}
-    inner["tensors"] = tuple(Slot(**_known(Slot, slot)) for slot in message.get("tensors", ()))
+    inner["tensors"] = tuple(Slot(**_known(Slot, slot)) for slot in message["tensors"])
     return Layer(**_known(Layer, message) | inner)
-
-
-def _with_tensors(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yields the layers of protocol 1 as protocol 2 would give them."""
-    shapes = enumerate(request["parameters"])
-    for layer in request["layers"]:
-        names = ("weight", "bias") if layer["type"] in ("dense", "conv") else ()
-        slots = [{"name": name, "index": at, "shape": shape} for name, (at, shape) in zip(names, shapes, strict=False)]
-        yield layer | {"bias": bool(slots), "tensors": slots}
 
 
 def read_setup(request: dict[str, Any]) -> Setup:
     images = np.fromfile(request["images"], "<f4").reshape(request["count"], *request["shape"])
-    labels, text = np.fromfile(request["labels"], "<i4"), request.get("context")
+    labels, text = np.fromfile(request["labels"], "<i4"), request["context"]
     read: dict[str, Any] = {
         "images": images.astype(np.int32) if text else images,
         "labels": labels.reshape(images.shape) if text else labels,
-        "layers": list(map(_read_layer, request["layers"] if request["protocol"] > 1 else _with_tensors(request))),
+        "layers": list(map(_read_layer, request["layers"])),
         "parameters": [tuple(shape) for shape in request["parameters"]],
-        "optimizer": Optimizer(**_known(Optimizer, request.get("optimizer", {}))),
+        "optimizer": Optimizer(**_known(Optimizer, request["optimizer"])),
     }
     return Setup(**_known(Setup, request) | read)

@@ -39,7 +39,7 @@ struct Layer: Codable {
     var walk: [Layer] { [self] + (body + shortcut).flatMap { $0.walk } }
 }
 
-/// What the harness asks for. It is the same under each version of the protocol.
+/// What the harness asks for.
 struct Setup: Codable {
     /// `sgd`, with `Setup.momentum`; or `adamw`, with these.
     struct Optimizer: Codable {
@@ -77,8 +77,8 @@ private func filled(_ message: Any?, _ defaults: Message) -> Message {
 }
 
 private func filledLayers(_ layers: Any?) -> [Message] {
-    var defaults: Message = ["bias": false, "tensors": [Message]()]
-    for key in ["kernel", "stride", "padding", "heads", "vocabulary", "epsilon", "momentum"] { defaults[key] = 0 }
+    var defaults: Message = ["bias": false]
+    for key in ["heads", "vocabulary", "epsilon", "momentum"] { defaults[key] = 0 }
     return (layers as? [Message] ?? []).map { given in
         var layer = filled(given, defaults)
         for part in ["body", "shortcut"] { layer[part] = filledLayers(given[part]) }
@@ -86,22 +86,9 @@ private func filledLayers(_ layers: Any?) -> [Message] {
     }
 }
 
-/// The layers of protocol 1 as protocol 2 would give them.
-private func withTensors(_ request: Message) -> [Message] {
-    var shapes = (request["parameters"] as? [Any] ?? []).enumerated().makeIterator()
-    return (request["layers"] as? [Message] ?? []).map { layer in
-        guard ["dense", "conv"].contains(layer["type"] as? String) else { return layer }
-        let slots = ["weight", "bias"].compactMap { (name: String) -> Message? in
-            guard let (index, shape) = shapes.next() else { return nil }
-            return ["name": name, "shape": shape, "index": index, "trained": true, "decays": false]
-        }
-        return filled(layer, ["bias": true, "tensors": slots])
-    }
-}
-
 private func readSetup(_ line: Data, _ decoder: JSONDecoder) throws -> Setup {
-    var request = try filled(JSONSerialization.jsonObject(with: line), ["protocol": 1, "context": 0])
-    request["layers"] = filledLayers(request["protocol"] as? Int == 1 ? withTensors(request) : request["layers"])
+    var request = try JSONSerialization.jsonObject(with: line) as? Message ?? [:]
+    request["layers"] = filledLayers(request["layers"])
     let sgd: Message = ["name": "sgd", "betas": [0, 0], "epsilon": 0, "weight_decay": 0]
     request["optimizer"] = filled(request["optimizer"], sgd)
     return try decoder.decode(Setup.self, from: JSONSerialization.data(withJSONObject: request))

@@ -16,7 +16,7 @@ pub enum Kind {
     Flatten,
 }
 
-/// A layer of protocol 1.
+/// A layer of one of the basic kinds.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Layer {
     #[serde(rename = "type")]
@@ -45,40 +45,23 @@ pub struct Setup {
     /// Channels, rows and columns; for text, `[1, 1, context]`.
     pub shape: [usize; 3],
     pub classes: usize,
-    /// The network under protocol 1, and empty under later ones.
+    /// The network as a flat list, if all its layers are of the basic kinds; and else empty.
     pub layers: Vec<Layer>,
-    /// The network under any protocol.
+    /// The network as a tree.
     pub network: Vec<Node>,
     pub parameters: Vec<Vec<usize>>,
-    #[serde(default)]
     pub optimizer: Optimizer,
     /// The length of a window of text; 0 for images.
-    #[serde(default)]
     pub context: usize,
-}
-
-/// The layers of protocol 1 as protocol 2 would give them.
-fn with_tensors(request: &Value) -> Value {
-    let mut layers = request["layers"].clone();
-    let mut shapes = request["parameters"].as_array().into_iter().flatten().enumerate();
-    for layer in layers.as_array_mut().into_iter().flatten() {
-        let weighted = layer["type"] == "dense" || layer["type"] == "conv";
-        let slots = ["weight", "bias"].iter().filter(|_| weighted).zip(&mut shapes).map(|(name, (index, shape))| {
-            json!({"name": name, "shape": shape, "index": index, "trained": true, "decays": false})
-        });
-        layer["tensors"] = slots.collect();
-        layer["bias"] = weighted.into();
-    }
-    layers
 }
 
 impl Setup {
     pub(crate) fn read(request: &Value) -> Result<Self> {
         let mut request = request.clone();
-        request["network"] = match request["protocol"].as_u64() {
-            Some(1) => with_tensors(&request),
-            _ => std::mem::replace(&mut request["layers"], json!([])),
-        };
+        request["network"] = request["layers"].clone();
+        if Vec::<Layer>::deserialize(&request["layers"]).is_err() {
+            request["layers"] = json!([]);
+        }
         if let Some(context @ 1..) = request["context"].as_u64() {
             request["shape"] = json!([1, 1, context]);
         }
