@@ -4,7 +4,6 @@ import sys
 
 sys.path.insert(0, f"{workflow.basedir}/scripts")
 
-from samestep.store.attempts import NAME
 from samestep.workflow.targets import MACHINE, Targets, job
 
 targets = Targets(workflow, logger)

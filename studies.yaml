@@ -7,7 +7,6 @@ width:
   question: At what width does arithmetic outweigh a framework's overhead, and where do rankings flip?
   analysis: width
   runners: [floor, numpy, torch, jax, rlx-graphfused]
-  rounds: 4
   parts:
     - {models: mlp, hidden: [32, 512, 2048, 16384], epochs: 0}
     - {models: mlp, hidden: 128}
@@ -16,7 +15,6 @@ wrappers:
   question: What do JAX's wrappers add to a full training step, with 1, 3 and 8 hidden layers?
   analysis: wrappers
   runners: [jax, flax-nnx, flax-nnx-split, flax-linen, equinox, equinox-partition, equinox-flat]
-  rounds: 4
   parts:
     - batch: 20
       epochs: 0
@@ -37,7 +35,6 @@ compile:
   question: What does compiling cost, and after how many steps has it paid?
   analysis: compile
   runners: [torch, torch-compile, jax-eager, jax, tensorflow, tensorflow-xla, mlx, mlx-compile]
-  rounds: 4
   parts:
     - {models: [mlp, cnn]}
 
@@ -53,7 +50,6 @@ staging:
   question: What do shuffling, updating on the host and leaving operations unfused cost?
   analysis: pairs
   runners: [numpy, jax, rlx, rlx-unfused, rlx-graphfused, iree, iree-host]
-  rounds: 5
   parts:
     - {models: mlp, shuffle: true}
     - {models: mlp, shuffle: false}
@@ -62,7 +58,6 @@ precision:
   question: What does a narrower number format buy, and what does it cost in accuracy?
   analysis: precision
   runners: [torch, jax]
-  rounds: 4
   parts:
     - {models: [mlp, cnn], hidden: [128, 2048], precision: fp32}
     - {models: [mlp, cnn], hidden: [128, 2048], precision: bf16}
@@ -80,7 +75,6 @@ history:
   question: How has a runner's speed moved from revision to revision?
   analysis: history
   command: samestep history RUNNER@PATH OLD..NEW
-  rounds: 3
   parts:
     - {epochs: 0}
 

@@ -1,31 +1,29 @@
-rule measure:
-    """One round of one cell, alone on the machine. The key changes with all that decides the round."""
+rule look:
+    """Checks one cell and takes a first look at its speed. The key changes with all that decides a measurement."""
     input:
-        targets.to_measure,
+        targets.to_look,
     output:
-        update("results/rounds/{runner}/{model}/{device}/{key}/{round}.json"),
+        targets.run.looked("{runner}/{model}/{device}/{key}"),
     log:
-        "results/logs/{runner}/{model}/{device}/{key}/{round}.log",
-    wildcard_constraints:
-        round=NAME,
-    priority: targets.priority
+        "results/logs/{runner}/{model}/{device}/{key}.log",
+    priority: 1
     resources:
         machine=MACHINE,
         cpus_per_task=targets.threads,
     shell:
-        job("measure {output:q}")
+        job("look {wildcards.runner}/{wildcards.model}/{wildcards.device}/{wildcards.key}")
 
 
-checkpoint review:
-    """Lists further rounds: in place of those in which the machine was busy, and where they do not decide."""
+rule race:
+    """Spends the budget of one model and device on the comparisons that are still open."""
     input:
-        targets.to_review,
+        targets.to_race,
     output:
-        f"{targets.run.folder}/{{table}}/review-{{number}}.txt",
+        f"{targets.run.folder}/raced/{{table}}/{{model}}/{{device}}.txt",
     log:
-        "results/logs/{table}/review-{number}.log",
-    localrule: True
+        "results/logs/{table}-{model}-{device}.log",
     resources:
-        machine=1,
+        machine=MACHINE,
+        cpus_per_task=targets.threads,
     shell:
-        job("review {wildcards.table:q} {output:q}")
+        job("race {wildcards.table} {wildcards.model}/{wildcards.device}")

@@ -1,11 +1,12 @@
 rule build:
     """Fills one entry of the user cache: an environment with its build, or the reference's answers for a model."""
     output:
-        f"{targets.run.folder}/prepared/{{name}}.json",
+        targets.run.built("{name}"),
     log:
         "results/logs/build/{name}.log",
+    priority: 2
     localrule: True
     resources:
         machine=1,
     shell:
-        job("prepare {wildcards.name:q}")
+        job("build {wildcards.name:q}")

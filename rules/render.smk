@@ -1,7 +1,7 @@
 rule matrix:
-    """Adds the new rounds to the records, and writes one row for each selected cell."""
+    """Writes one row for each selected cell, from the log."""
     input:
-        lambda _: targets.to_tabulate("", checkpoints.review.get),
+        lambda _: targets.to_tabulate(""),
     output:
         report(update("results/matrix.csv"), category="Tables"),
     log:
@@ -9,6 +9,8 @@ rule matrix:
     localrule: True
     resources:
         machine=1,
+    params:
+        writer=lambda _: targets.writer(""),
     shell:
         job("tabulate")
 
@@ -16,7 +18,7 @@ rule matrix:
 rule study:
     """The same for one of the studies in the workflow's studies.yaml, or in the working folder's."""
     input:
-        lambda wildcards: targets.to_tabulate(wildcards.study, checkpoints.review.get),
+        lambda wildcards: targets.to_tabulate(wildcards.study),
     output:
         report(update("results/studies/{study}.csv"), category="Studies"),
     log:
@@ -24,6 +26,8 @@ rule study:
     localrule: True
     resources:
         machine=1,
+    params:
+        writer=lambda wildcards: targets.writer(wildcards.study),
     shell:
         job("tabulate {wildcards.study:q}")
 
@@ -43,6 +47,8 @@ rule report:
     localrule: True
     resources:
         machine=1,
+    params:
+        writer=lambda _: targets.reporter(),
     shell:
         job("report")
 

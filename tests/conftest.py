@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from samestep.data.datasets import identify
-from samestep.measure import launch
+from samestep.driver import launch
 from samestep.prepare.data import ensure_data
 from support import Project, write_idx
 

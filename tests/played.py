@@ -6,8 +6,8 @@ import platform
 import types
 from dataclasses import dataclass
 
+from samestep.driver import launch
 from samestep.hardware import host, nvidia
-from samestep.measure import launch
 
 
 @dataclass(frozen=True)

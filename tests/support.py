@@ -21,16 +21,20 @@ import pytest
 
 from samestep import paths
 from samestep.data.files import IDX_NAMES
+from samestep.errors import CellError
 from samestep.hardware.devices import Hardware
-from samestep.measure.checks import check_in_full, check_parity, check_under_sgd
-from samestep.measure.session import open_session
-from samestep.measure.verification import time_and_verify
+from samestep.measure.bench import Bench
+from samestep.measure.process import Process
+from samestep.measure.requests import Entrant, Order, Rules
+from samestep.plan.cells import METHOD
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings
-from samestep.prepare import cache
-from samestep.prepare.expected import expect
-from samestep.store.records import FORMAT, Conditions, Entry, Record, read_record
-from samestep.store.rounds import Parity, Round, Training
+from samestep.questions.fixed import FixedRounds
+from samestep.questions.loop import answer
+from samestep.store.entries import Conditions, Entry, make_entry
+from samestep.store.log import Log, as_text, events_of, records_lock
+from samestep.store.records import read_record
+from samestep.store.rounds import Parity, Round, Training, Visit
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -60,21 +64,33 @@ def plant(folder, *faults, **more):
 
 
 def cells_of(**overrides):
-    settings = load_settings({"threads": 1} | overrides)
+    settings = load_settings({"threads": 1, "warm_up": 0} | overrides)
     return select_cells(settings, find_machine(settings))
 
 
+def measure(cell, log, rounds=1, visits=1, **rules):
+    """Puts a cell through the bench, and gives its entry: its trouble if it had any, and else its measurement."""
+    entrant, events = Entrant(cell, make_entry(cell, "test", None, "test"), log), Log()
+    rules = Rules(**{"job": "a test", "timeout": 900, "timed": False} | rules)
+    answer(FixedRounds([entrant], rounds, visits=visits), Bench(rules), events)
+    return events.trouble(entrant.entry) or events.so_far(entrant.entry)
+
+
 def check(cell, log, full=False, timed=False):
-    """The parity check's result, and the fault that it or the full training shows. Verifying a timed slice raises."""
-    expected = expect(cell.problem, log)
-    home = cache.entry("homes", f"tests-{cell.recipe}")  # what a framework compiled serves the next test run too
-    with open_session(cell, expected, log, 900, home) as session:
-        checked = check_parity(session, expected)
-        if timed and not checked.fault:
-            time_and_verify(session, expected, checked.parity.limit, turns=1)
-        fault = checked.fault or (check_in_full(session, expected)[1] if full else "")
-    second = None if fault else check_under_sgd(cell, expected, log, 900)
-    return (second, second.fault) if second and second.fault else (checked, fault)
+    """What a process's checks showed, and the fault if they show one. Trouble, and verifying a timed slice, raise."""
+    order = Order(Entrant(cell, make_entry(cell, "test", None, "test"), log), visits=1)
+    with Process(order, Rules("a test", 900, timed=False, in_full=full), "test") as process:
+        try:
+            process.check()
+        except CellError as error:
+            if error.status != "wrong":
+                raise
+            found = process.round
+            return found.model_copy(update={"parity": found.under_sgd or found.parity}), error.reason
+        if timed:
+            process.visit(None)
+            process.finish()
+    return process.round, ""
 
 
 def wait_until(condition):
@@ -111,7 +127,8 @@ class Project:
     def __init__(self, folder, data):
         self.folder = folder
         self.program = [sys.executable, "-m", "samestep"]
-        self.settings = {"data_dir": data, "models": "mlp", "rounds": 1, "threads": 1, "epochs": 0, "busy_repeats": 0}
+        self.settings = {"data_dir": data, "models": "mlp", "rounds": 1, "threads": 1, "epochs": 0}
+        self.settings |= {"busy_repeats": 0, "warm_up": 0}
 
     def command(self, *words, **settings):
         config = [f"{key}={value}" for key, value in (self.settings | settings).items()]
@@ -139,24 +156,28 @@ class Project:
         return {row["runner"]: row for row in self.rows()}
 
     def rounds(self):
-        """The files of the attempts that gave a round."""
-        files = {path: path.read_bytes() for path in self.folder.glob("results/rounds/*/*/*/*/[0-9]*.json")}
-        return {path: text for path, text in files.items() if "round" in json.loads(text)}
+        return recorded_rounds(self.folder)
 
-    def recorded(self):
-        return recorded_dates(self.folder)
+    def record_text(self):
+        return "".join(path.read_text() for path in sorted(self.folder.glob("results/records/*.jsonl")))
 
 
-def recorded_dates(folder):
-    """The date of every round that the folder's records hold, in whatever role."""
-    records = map(read_record, folder.glob("results/records/**/*.json"))
-    groups = (group for record in records for group in (*record.cells, *record.strays))
-    return {x.date for group in groups for x in (*group.rounds, *getattr(group, "superseded", ()))}
+def recorded_rounds(folder):
+    """Every round that counts in the folder's own records, by its runner, its measurement and its heat."""
+    if not (folder / paths.RECORDS).exists():
+        return {}
+    with contextlib.chdir(folder), records_lock():
+        entries = [entry for path in paths.RECORDS.rglob("*.jsonl") for entry in read_record(path).cells]
+    return {(entry.runner, entry.measurement, x.heat): x for entry in entries for x in entry.rounds}
 
 
-def edit_round(path, **changes):
-    attempt = json.loads(path.read_text())
-    path.write_text(json.dumps(attempt | {"round": attempt["round"] | changes}))
+def with_visits(entry, **changes):
+    """The entry, with these changes to every visit."""
+    rounds = [
+        round_.model_copy(update={"visits": tuple(visit.model_copy(update=changes) for visit in round_.visits)})
+        for round_ in entry.rounds
+    ]
+    return entry.model_copy(update={"rounds": tuple(rounds)})
 
 
 def made_up(runner, speeds, *, day=0, device="cpu", status="ok", entry=None, **conditions):
@@ -165,6 +186,7 @@ def made_up(runner, speeds, *, day=0, device="cpu", status="ok", entry=None, **c
     usual = {"host": "alpha", "processor": f"Some {device}", "dataset": "mnist", "model": "mlp", "network": "n"}
     usual |= {"hidden": 128, "batch": 128, "precision": "fp32", "threads": 2, "shuffle": True}
     conditions = Conditions(**usual | conditions)
+    pacer_slices = ((10, 0.05),) * 3 if device == "cpu" else ()
     rounds = [
         Round(
             number=number,
@@ -175,8 +197,8 @@ def made_up(runner, speeds, *, day=0, device="cpu", status="ok", entry=None, **c
             startup_s=1,
             check_s=0.5,
             training=Training(accuracy=0.95, seconds=2, curve=((9, 1, 0.9), (90, 2, 0.95)), target=0.94),
-            slices=((100, 100 * conditions.batch / speed),) * 2,
-            pacer_slices=((10, 0.05),) * 3 if device == "cpu" else (),
+            verified=True,
+            visits=(Visit(date=date, slices=((100, 100 * conditions.batch / speed),) * 2, pacer_slices=pacer_slices),),
         )
         for number, speed in enumerate(speeds)
     ]
@@ -187,6 +209,7 @@ def made_up(runner, speeds, *, day=0, device="cpu", status="ok", entry=None, **c
     fields |= {"device": device, "conditions": conditions, "task": "train", "epochs": 2, "seed": 0, "study": ""}
     fields |= {"flop": 3196 * (conditions.hidden or 1), "hardware": hardware, "key": "k", "revision": "r", "source": ""}
     fields |= {"pacer": "p" if device == "cpu" else "", "locked": True, "date": date, "status": status, "reason": ""}
+    fields |= {"method": METHOD, "own_network": conditions.model not in ("mlp", "cnn", "infer", "resnet", "gpt")}
     return Entry(**fields | {"rounds": tuple(rounds)} | (entry or {}))
 
 
@@ -208,4 +231,4 @@ def tables_in(text):
 
 def write_record(path, *entries):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(Record(format=FORMAT, cells=entries).model_dump_json())
+    path.write_text(as_text((event for entry in entries for event in events_of(entry)), opening=True))

@@ -18,7 +18,7 @@ from support import all_pages, around, made_up, tables_in, write_record
 N = r"\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"
 RATIO = re.compile(rf"({N})\N{{MULTIPLICATION SIGN}}(?: \(({N}) to ({N})\))?")
 CLAIM = re.compile(
-    rf"\*\*(?P<first>[^*]+?) (?P<verdict>leads|ties with [^*]+|has the highest figure[^*]*)\*\*(?::| \|) "
+    r"(?P<verdict>\*\*[^*]+ leads\*\*|\*\*[^*]+ are the same within 5%\*\*|(?<!\*)Undecided between [^*:|]+?)(?::| \|) "
     rf"(?P<speed>{N}) \S+/s(?: via (?P<wrapper>[^,]+))?, (?P<ratio>{N}). the (?P<other>{N}) of (?P<rival>[^(|]+?)"
     rf"(?: \((?P<low>{N}) to (?P<high>{N})\))?(?:\.$| \|)",
     re.MULTILINE,
@@ -32,8 +32,17 @@ def value(text):
 
 def verdict_of(low, high):
     if not low:
-        return "too few rounds to tell"
-    return "faster" if value(low) > 1 else "slower" if value(high) < 1 else "within noise"
+        return "undecided"
+    if value(low) >= 1 / 1.05 and value(high) <= 1.05:
+        return "same"
+    return "faster" if value(low) > 1 else "slower" if value(high) < 1 else "undecided"
+
+
+def said_by(claim):
+    """The framework that a claim names first, and its verdict."""
+    words = claim["verdict"].strip("*")
+    verdict = "faster" if words.endswith("leads") else "same" if words.endswith("5%") else "undecided"
+    return re.split(r", | and | leads", words.removeprefix("Undecided between "))[0], verdict
 
 
 def check_ratio(text, speed, other, verdict):
@@ -45,24 +54,22 @@ def check_ratio(text, speed, other, verdict):
 def check_short_report(text):
     """Returns how many claims it has checked."""
     claims = list(CLAIM.finditer(text))
-    assert len(claims) == len(re.findall(r"(?:leads|ties with[^*]*|an order)\*\*", text))
+    assert len(claims) == len(re.findall(r"leads\*\*|are the same within|Undecided between", text))
     for claim in claims:
         assert value(claim["ratio"]) == pytest.approx(value(claim["speed"]) / value(claim["other"]), rel=0.015)
-        expected = {"leads": "faster", "ties": "within noise", "has": "too few rounds to tell"}
-        assert expected[claim["verdict"].split()[0]] == verdict_of(claim["low"], claim["high"])
+        assert said_by(claim)[1] == verdict_of(claim["low"], claim["high"])
     best_speeds, *others = tables_in(text)
     frameworks = [line for line in best_speeds if "(reference)" not in line["framework"]]
-    for model, claim in re.findall(r"^- `(.+?)`, .*?(\*\*.*)$", text, re.MULTILINE):
+    for model, claim in re.findall(r"^- `(.+?)`, .*?\. ((?:\*\*|Undecided).*)$", text, re.MULTILINE):
         if not (claim := CLAIM.match(claim)):
             continue
+        first, verdict = said_by(claim)
         column = {line["framework"].strip("*").split(" (")[0]: line[model] for line in frameworks if value(line[model])}
-        leader, rival = column[claim["wrapper"] or claim["first"]], column[claim["rival"].split(" via ")[-1]]
+        leader, rival = column[claim["wrapper"] or first], column[claim["rival"].split(" via ")[-1]]
         assert value(leader) == value(claim["speed"]) == max(map(value, column.values()))
-        assert value(rival) == value(claim["other"]) and claim["rival"].split(" via ")[0] != claim["first"]
+        assert value(rival) == value(claim["other"]) and claim["rival"].split(" via ")[0] != first
         bold = leader.startswith("**"), rival.startswith("**")
-        assert (
-            bold == {"leads": (True, False), "ties": (True, True), "has": (False, False)}[claim["verdict"].split()[0]]
-        )
+        assert bold == {"faster": (True, False), "same": (True, True), "undecided": (False, False)}[verdict]
     for table in others:
         for line in table:
             if line.get("the first is"):
@@ -95,7 +102,7 @@ def check_studies(text):
         for shown in re.findall(rf"(?:from|to) ({N}\S?(?: \(.*?\)| ms)?) for", sentence):
             assert shown in printed
         verdicts = [verdict_of(*x.groups()[1:]) for x in map(RATIO.fullmatch, printed) if x]
-        counts = re.findall(r"(faster|slower|within noise|too few rounds to tell) in (\d+)", sentence)
+        counts = re.findall(r"(faster|slower|same|undecided) in (\d+)", sentence)
         assert {verdict: int(count) for verdict, count in counts} == {x: verdicts.count(x) for x in verdicts}
     return len(found)
 
@@ -140,7 +147,7 @@ def short_report(**speeds):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("JAX leads", "RLX leads"), ("JAX leads", "JAX ties with RLX"), ("2.00", "2.10")]
+    ("old", "new"), [("JAX leads", "RLX leads"), ("JAX leads", "JAX and RLX are the same within 5%"), ("2.00", "2.10")]
 )
 def test_a_false_claim_would_be_found(old, new):
     text = short_report(jax=around(200), rlx=around(100))
@@ -156,8 +163,16 @@ def test_a_wrapper_is_no_rival_of_its_framework():
 
 
 @pytest.mark.parametrize("speeds", [(around(105, 0.1), around(100, 0.1)), ([200], [100])])
-def test_a_tie_is_never_worded_as_a_win(speeds):
-    assert not re.search(r"leads|\| faster|\| slower", short_report(jax=speeds[0], rlx=speeds[1]))
+def test_what_is_undecided_is_no_win_and_no_tie_and_is_not_bold(speeds):
+    text = short_report(jax=speeds[0], rlx=speeds[1])
+    assert ". Undecided between JAX and RLX: " in text and not re.search(
+        r"leads|\bties?\b|\| (faster|slower|\*\*\d)", text
+    )
+
+
+def test_rows_that_are_the_same_are_both_bold():
+    text = short_report(jax=around(101), rlx=around(100))
+    assert "**JAX and RLX are the same within 5%**" in text and check_short_report(text) == 1
 
 
 def test_a_pair_that_a_study_measured_again_has_one_ratio():
@@ -165,11 +180,11 @@ def test_a_pair_that_a_study_measured_again_has_one_ratio():
         compiled = made_up("a", around(speed), entry={"contrast": ("b", "compile"), "study": study})
         return compiled, made_up("b", around(100), entry={"study": study})
 
-    write_record(paths.RECORDS / "a.json", *pair(132, ""), *pair(108, "compile"))
+    write_record(paths.RECORDS / "a.jsonl", *pair(132, ""), *pair(108, "compile"))
     write_report()
     assert [ratio[:4] for ratio in check_full_tables(all_pages())] == ["1.08"]
 
 
 def test_a_report_of_one_row_is_a_few_lines():
     text = short_report(jax=around(200))
-    assert len(text.splitlines()) <= 8 and "**Only JAX has a result**: 200 ±1% img/s" in text
+    assert len(text.splitlines()) <= 8 and "**Only JAX has a result**: 200 ±2% img/s" in text

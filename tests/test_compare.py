@@ -3,14 +3,16 @@
 import itertools
 import json
 import sys
+import uuid
+from datetime import UTC, datetime
 
 import pytest
 
 from samestep.cli import main
-from samestep.measure.duel import Heat, Showing
-from samestep.store.rounds import Disturbance
-from samestep.workflow import comparison
-from support import plant
+from samestep.measure.bench import Bench
+from samestep.store.log import Started
+from samestep.store.rounds import Visit
+from support import made_up, plant
 
 
 def test_it_answers_and_refuses_a_wrong_side(project):
@@ -37,11 +39,18 @@ def test_it_answers_and_refuses_a_wrong_side(project):
     ],
 )
 def test_the_exit_status_follows_the_verdict(monkeypatch, capsys, small_data, ratios, busy, flags, code, said):
-    def duel(*_):
-        for ratio in itertools.cycle(ratios):
-            yield Heat(Showing("1", 1, [(9, 1)] * 3), Showing("1", 1, [(9, 1 / ratio)] * 2), Disturbance(busy=busy))
+    heats = itertools.cycle(ratios)
 
-    monkeypatch.setattr(comparison, "duel", duel)
+    def take(_, request):
+        ratio, heat, date = next(heats), uuid.uuid4().hex, datetime.now(UTC)
+        for order in request.orders:
+            entry = order.entrant.entry
+            seconds = ratio if entry.series.endswith("a") else 1 / ratio
+            visit = Visit(date=date, slices=[(9, seconds)], pacer_slices=[(9, 1)] * 2, disturbance={"busy": busy})
+            changes = {"heat": heat, "date": date, "visits": (visit,) * 4, "overhead_s": 5}
+            yield Started(measurement=entry.measurement, round=made_up("x", [1]).rounds[0].model_copy(update=changes))
+
+    monkeypatch.setattr(Bench, "take", take)
     words = ["compare", "numpy", "numpy", *flags.split(), "--config", f"data_dir={small_data}"]
     monkeypatch.setattr(sys, "argv", ["samestep", *words])
     with pytest.raises(SystemExit) as exited:

@@ -104,7 +104,7 @@ def test_an_existing_interpreter_is_used_recorded_and_marked(project):
     project.matrix(runners="numpy", existing=f"numpy:{sys.executable}")
     (row,) = project.rows()
     assert row["version"] == np.__version__ and "not locked" in row["notes"]
-    assert f"numpy=={np.__version__}" in next(project.folder.glob("results/records/*.json")).read_text()
+    assert f"numpy=={np.__version__}" in project.record_text()
 
 
 def test_a_variant_that_stays_out_of_a_model_on_the_cpu_runs_it_on_a_gpu():

@@ -40,7 +40,7 @@ def test_each_misbehaviour_costs_only_its_own_row(project, monkeypatch):
     assert max(path.stat().st_size for path in project.folder.glob("results/logs/**/*.log")) < 300_000
     seen = (project.folder / "environment.note").read_text()
     assert "TOY_FAST" in seen and "hunter2" not in seen and "UNASKED" not in seen
-    (record,) = (path.read_text() for path in project.folder.glob("results/records/*.json"))
+    record = project.record_text()
     assert '"TOY_FAST":"yes"' in record
     assert not [
         text for text in ("hunter2", str(cache.entry("", "")), "földer", f'"{socket.gethostname()}"') if text in record

@@ -16,12 +16,28 @@ PUBLISHED = sorted((Path(__file__).parents[1] / "reports" / "records").glob("*.j
 
 
 def test_every_format_has_a_fixture():
-    assert {json.loads(path.read_text())["format"] for path in FIXTURES.iterdir()} == set(range(1, FORMAT + 1))
+    assert sorted(read_record(path).format for path in FIXTURES.iterdir()) == list(range(1, FORMAT + 1))
 
 
-@pytest.mark.parametrize("path", [*sorted(FIXTURES.iterdir()), *PUBLISHED], ids=lambda path: path.stem)
-def test_no_value_is_lost_in_reading(path):
-    assert read_record(path).model_dump(mode="json", exclude_unset=True) == json.loads(path.read_text())
+@pytest.mark.parametrize("path", [*sorted(FIXTURES.glob("*.json")), *PUBLISHED], ids=lambda path: path.stem)
+def test_no_value_of_an_earlier_format_is_lost_in_reading(path):
+    read = read_record(path).model_dump(mode="json", exclude_unset=True)
+    for entry in read["cells"]:
+        del entry["method"], entry["own_network"]
+        for round_ in (*entry["rounds"], *entry.get("superseded", ())):
+            for visit in round_.pop("visits", ()):
+                round_ |= visit
+    assert read == json.loads(path.read_text())
+
+
+def test_no_value_of_a_log_is_lost_in_reading():
+    lines = list(map(json.loads, (FIXTURES / "format-3.jsonl").read_text().splitlines()))
+    entries = read_record(FIXTURES / "format-3.jsonl").cells
+    visits = [visit for entry in entries for round_ in entry.rounds for visit in round_.visits]
+    read = [visit.model_dump(mode="json", exclude_defaults=True) for visit in visits]
+    written = [line["visited"]["visit"] for line in lines if "visited" in line]
+    assert sorted(read, key=lambda visit: visit["date"]) == written and len(written) > 8
+    assert {entry.status for entry in entries} == {"ok", "wrong", "unsupported"}
 
 
 @pytest.mark.parametrize("folder", [paths.PUBLISHED_RECORDS, paths.RECORDS], ids=str)

@@ -11,18 +11,13 @@ import subprocess
 import sys
 import tarfile
 import threading
-from datetime import datetime
 from pathlib import Path
 
 import psutil
 import pytest
-from filelock import FileLock
 
-from samestep import paths
-from samestep.measure import round as round_module
 from samestep.prepare import cache
-from samestep.prepare.expected import expect
-from support import all_gone, cells_of, has_user_namespaces, plant, serving, wait_until
+from support import all_gone, has_user_namespaces, plant, serving, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -115,47 +110,44 @@ def test_an_interrupted_build_starts_afresh_and_leaves_no_process(project, blow)
 
 
 @BLOWS
-def test_an_interrupted_measurement_keeps_finished_rounds_and_leaves_no_process(project, blow):
+def test_an_interrupted_measurement_leaves_no_process(project, blow):
+    project.matrix(runners="numpy")
     project.settings["runner_dirs"] = plant(project.folder / "planted", "hang")
-    note = project.folder / "hang.note"
+    note, finished = project.folder / "hang.note", project.rounds()
     with running(project, blow, runners="numpy,hang"):
         wait_until(lambda: note.exists() and note.read_text())
         os.killpg(int(note.read_text().split()[0]), signal.SIGSTOP)
     wait_until(lambda: all_gone(note))
-    finished = project.rounds()
     project.matrix(runners="numpy")
-    assert len(finished) == 1 and project.rounds() == finished and project.rows()[0]["status"] == "ok"
+    assert project.rounds() == finished and project.rows()[0]["status"] == "ok"
 
 
 @BLOWS
-def test_an_interrupted_merge_measures_nothing_again(project, blow):
-    def merging(run):
-        with contextlib.suppress(psutil.Error):
-            return any("tabulate" in child.cmdline() for child in run.children(recursive=True))
-
-    project.matrix(runners="numpy")
-    before = project.rows()
-    lock = FileLock(project.folder / paths.STATE / "records.lock")
-    with running(project, blow, runners="numpy", rounds=2) as run:
-        wait_until(lambda: list(project.folder.glob("results/logs/numpy/**/1.log")))
-        lock.acquire()
-        wait_until(lambda: merging(run))
-    lock.release()
-    finished = project.rounds()
-    assert project.rows() == before and len(project.recorded()) == 2
-    project.matrix(runners="numpy", rounds=2)
-    assert project.rounds() == finished and project.rows()[0]["rounds"] == "2"
-    assert not list(project.folder.glob(".snakemake/samestep/run-*"))
+def test_an_interrupted_race_keeps_its_visits_and_leaves_no_suspended_process(project, blow):
+    """The race is struck while its processes are alive, once one of them has been verified for the first time."""
+    project.settings |= {
+        "runner_dirs": plant(project.folder / "planted", "one"),
+        "runners": "numpy,one",
+        "rounds": "null",
+    }
+    with running(project, blow, budget=600) as run:
+        wait_until(lambda: any(round_.number and not round_.peak_rss_mb for round_ in project.rounds().values()))
+        (note := project.folder / "pids").write_text(" ".join(str(child.pid) for child in run.children(recursive=True)))
+    wait_until(lambda: all_gone(note))
+    visits = sum(len(round_.visits) for round_ in project.rounds().values())
+    project.matrix(budget=0)
+    assert sum(int(row["visits"]) for row in project.rows()) == visits > 8
+    assert not list(project.folder.glob(".snakemake/samestep/runs/*"))
 
 
 @BLOWS
 def test_an_interrupted_redo_leaves_the_old_rounds_standing(project, blow):
     project.matrix(runners="numpy", rounds=2)
-    before, recorded = project.rows(), project.recorded()
+    before, recorded = project.rows(), project.rounds().keys()
     with running(project, blow, "redo", "numpy", rounds=50):
         wait_until(lambda: len(project.rounds()) > 2)
     project.matrix(target="all", runners="numpy", rounds=2)
-    assert project.rows() == before == project.rows("results/all.csv") and project.recorded() > recorded
+    assert project.rows() == before == project.rows("results/all.csv") and project.rounds().keys() > recorded
 
 
 @contextlib.contextmanager
@@ -206,7 +198,7 @@ def test_a_tiny_temporary_folder_is_the_disk_that_is_named(project, monkeypatch,
 
 def test_a_full_disk_under_the_results_loses_none(project):
     def files():
-        return {path: path.read_bytes() for path in disk.rglob("*.*") if path.suffix in (".json", ".csv")}
+        return {path: path.read_bytes() for path in disk.rglob("*.*") if path.suffix in (".jsonl", ".csv")}
 
     with small_disk(project, project.folder / "results") as disk:
         project.matrix(runners="numpy")
@@ -215,12 +207,12 @@ def test_a_full_disk_under_the_results_loses_none(project):
             said = project.matrix(code=2, runners="numpy", rounds=2).stderr
         assert "No space left" in said and "Traceback" not in said and files() == before
         project.matrix(runners="numpy", rounds=2)
-        (first,) = (path for path in before if path.name == "0.json")
+        (first,) = (path for path in before if path.suffix == ".jsonl")
         assert files()[first] == before[first] and project.rows(disk / "matrix.csv")[0]["rounds"] == "2"
 
 
 def test_two_runs_never_time_at_once(project):
-    """Each runner notes when it starts, and a round's date is its end."""
+    """Each runner notes when it starts, and a round's last visit is near its end."""
     starts = project.folder / "starts"
     script = 'python -c "import time; print(time.time())" >> "$0"; exec "$@"'
     folder = plant(project.folder / "planted", "one", "two")
@@ -231,20 +223,10 @@ def test_two_runs_never_time_at_once(project):
         for x in ("one", "two")
     ]
     assert [run.wait() for run in [subprocess.Popen(command, cwd=project.folder) for command in commands]] == [0, 0]
-    ends = sorted(
-        datetime.fromisoformat(json.loads(text)["round"]["date"]).timestamp() for text in project.rounds().values()
-    )
+    ends = sorted(round_.visits[-1].date.timestamp() for round_ in project.rounds().values())
     times = [time for pair in zip(map(float, starts.read_text().split()), ends, strict=True) for time in pair]
     assert len(times) == 8 and times == sorted(times)
-    assert len(project.recorded()) == 4
-
-
-def test_a_round_that_the_machine_slept_through_is_measured_again(monkeypatch, small_data, log):
-    asleep = iter([0, 600, 600, 600])
-    monkeypatch.setattr(round_module, "time_asleep", lambda: next(asleep))
-    (cell,) = cells_of(runners="numpy", models="mlp", data_dir=small_data, epochs=0)
-    assert round_module.measure_round(cell, expect(cell.problem, log), 0, log, 60).status == "ok"
-    assert next(asleep, None) is None
+    assert len(project.rounds().keys()) == 4
 
 
 def test_a_half_built_cache_entry_is_not_trusted(tmp_path):

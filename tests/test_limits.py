@@ -17,8 +17,8 @@ from samestep.plan.environments import Spec, read_spec
 from samestep.plan.manifests import Build, Description, Deviation, Setup, read_manifest
 from samestep.plan.settings import Settings, load_settings, parse_assignments
 from samestep.plan.studies import Study
-from samestep.prepare.expected import expect
 from samestep.schema import validate
+from samestep.tasks import make_task
 from samestep.terms import LAYER_TYPES
 from support import cells_of
 
@@ -70,7 +70,7 @@ def test_the_limits_themselves_are_allowed_and_documented():
 def worked_out(data, rate, task="train", epochs=1):
     network = {"learning_rate": rate, "task": task, "layers": [{"dense": 32}, "relu", {"dense": "classes"}]}
     (cell,) = cells_of(data_dir=data, runners="numpy", models="mine", networks={"mine": network}, epochs=epochs)
-    expected = expect(cell.problem, Path("log"))
+    expected = make_task(cell.problem, Path("log"))
     return expected.calibration() if task == "infer" else expected.band()
 
 
@@ -147,7 +147,7 @@ def test_any_settings_file(raw):
     Path("config.yaml").write_bytes(raw)
     with a_result_or_one_sentence():
         loaded = load_settings({})
-        assert loaded.replace() == loaded and loaded.round_count
+        assert loaded.replace() == loaded and loaded.epoch_count >= 0
 
 
 @SEEDED

@@ -18,7 +18,6 @@ from samestep.plan.environments import read_environment
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings, parse_assignments
 from samestep.prepare.environments import ensure_environment
-from samestep.store.rounds import Round
 from support import FIXTURES
 
 STAND_INS = FIXTURES / "stand-ins"
@@ -130,6 +129,8 @@ def test_the_hosted_mac_job_s_measurement_reaches_the_pacer_and_the_busy_check(p
             rival.kill()
             rival.wait()
     assert {row["status"] for row in project.rows()} == {"ok"}
-    rounds = [Round.model_validate(json.loads(text)["round"]) for text in project.rounds().values()]
-    assert len(rounds) == 4 and all(x.pacer_slices for x in rounds) and any(x.disturbance.busy for x in rounds)
+    visits = [visit for round_ in project.rounds().values() for visit in round_.visits]
+    assert (
+        len(project.rounds()) == 4 and all(x.pacer_slices for x in visits) and any(x.disturbance.busy for x in visits)
+    )
     assert (project.folder / paths.REPORT).exists()

@@ -14,17 +14,15 @@ import pytest
 from played import MACHINES, Rig, playing, uuid_of, write_tool
 from samestep import paths
 from samestep.cli.doctor import doctor
+from samestep.driver.launch import conditions, launch
 from samestep.errors import CellError, UserError
 from samestep.files import digest
 from samestep.hardware import devices, host, nvidia
-from samestep.measure.launch import conditions, launch
-from samestep.measure.round import measure_round
 from samestep.plan.environments import SPEC, read_spec
 from samestep.prepare import builds, cache
 from samestep.prepare.builds import build_folder, install
 from samestep.prepare.environments import prefix_of
-from samestep.prepare.expected import expect
-from support import cells_of, plant
+from support import cells_of, measure, plant
 
 
 @pytest.fixture
@@ -81,8 +79,8 @@ def test_a_machine_plans_its_devices_and_measures_a_cpu_round(play, name, small_
 
     existing = dict.fromkeys(("numpy", "pacer"), sys.executable)
     (cell,) = cells_of(runners="numpy", models="mlp", data_dir=small_data, epochs=0, existing=existing)
-    measured = measure_round(cell, expect(cell.problem, log), 0, log, 600)
-    assert measured.status == "ok" and measured.slices and measured.pacer_slices
+    (measured,) = measure(cell, log, timed=True).rounds
+    assert measured.status == "ok" and measured.visits[0].pacer_slices
     assert ("MALLOC_TRIM_THRESHOLD_" in measured.variables) != mac
 
 
@@ -99,7 +97,7 @@ def test_keys_tell_the_machines_apart_and_hold_no_serial_number(play):
 
 def test_efficiency_cores_can_still_be_asked_for(play):
     play("m1")
-    assert host.default_label() == "apple-m1-8cpu"
+    assert host.default_label().startswith("apple-m1-8cpu-")
     assert cells_of(runners="numpy", models="mlp", threads=8)[0].threads == 8
 
 

@@ -10,7 +10,7 @@ from samestep.analyse.rows import make_rows
 from samestep.errors import UserError
 from samestep.render import drawing, sections, survey
 from samestep.render.report import render
-from samestep.store.records import read_entries
+from samestep.store.records import read_record
 from samestep.workflow.publishing import is_up_to_date, publish
 from support import all_pages, around, made_up, tables_in, write_record
 
@@ -37,16 +37,16 @@ def records(own_folder, monkeypatch):
     rivals = [made_up(f"r{n}", around(200 + 100 * n), model=model) for n in range(6) for model in ("mlp", "cnn", "gpt")]
     own = [made_up("rlx", around(100), entry=RLX), made_up("rlx", around(1400), model="cnn", entry=RLX)]
     own += [made_up("rlx", [1], model="gpt", status="wrong", entry=RLX | {"reason": "it is off"})]
-    write_record(paths.PUBLISHED_RECORDS / "a.json", *rivals, *own)
+    write_record(paths.PUBLISHED_RECORDS / "a.jsonl", *rivals, *own)
 
 
 @pytest.mark.parametrize("name", ["RLX", " rlx", "rlx-graphfused"])
 def test_the_featured_framework_is_in_every_table_with_its_wins_and_losses(name):
     publish(feature=name)
     best, standings, *others = tables_in(paths.REPORT.read_text())
-    assert [(x["model"], x["it is"], x["rivals ahead, level, behind"]) for x in standings] == [
-        ("mlp", "slower", "6, 0, 0"),
-        ("cnn", "faster", "0, 0, 6"),
+    assert [(x["model"], x["it is"], x["against all rivals"]) for x in standings] == [
+        ("mlp", "slower", "slower in 6"),
+        ("cnn", "faster", "faster in 6"),
         ("gpt", "", ""),
     ]
     assert standings[2]["its best"] == "wrong" and len(others) == 5
@@ -96,7 +96,7 @@ def test_prose_cannot_be_a_file_that_is_written_over():
 def test_many_hosts_are_all_in_the_page_and_the_tables_whether_or_not_the_work_is_spread(monkeypatch):
     for n in range(8):
         entry = made_up("torch", around(100), host=f"h{n}", day=n + 1, entry={"framework": "PyTorch"})
-        write_record(paths.RECORDS / f"{n}.json", entry.model_copy(update={"device": "rocm" if n == 0 else "cpu"}))
+        write_record(paths.RECORDS / f"{n}.jsonl", entry.model_copy(update={"device": "rocm" if n == 0 else "cpu"}))
     publish()
     files = {path: path.read_bytes() for path in paths.REPORT_FILES}
     assert pd.read_csv(paths.ALL_ROWS)["host"].nunique() == 9 and '"h0"' in paths.PAGE.read_text()
@@ -108,7 +108,8 @@ def test_many_hosts_are_all_in_the_page_and_the_tables_whether_or_not_the_work_i
 
 
 def test_figures_drawn_in_other_processes_are_the_same(monkeypatch):
-    published = make_rows(read_entries((paths.WORKFLOW / paths.PUBLISHED_RECORDS).glob("*.json")))
+    files = (paths.WORKFLOW / paths.PUBLISHED_RECORDS).glob("*.json*")
+    published = make_rows([x for path in files for x in read_record(path).cells])
     monkeypatch.setattr(sections, "_MOST_FIGURES", 3)  # the answers' figures come on top
     text, figures = render(published)
     monkeypatch.setattr(sections, "_MANY_FIGURES", 0)
@@ -127,5 +128,6 @@ def test_the_workflow_refuses_a_feature_before_it_measures_and_passes_a_good_one
 def test_one_command_measures_the_matrix_and_the_studies_and_publishes_the_records(project):
     project.matrix(target="publish", runners="numpy", timeout=120)
     assert len(list(project.folder.glob("results/studies/*.csv"))) == 8
-    assert any(project.folder.glob("reports/records/*.json")) and not any(project.folder.glob("results/records/*.json"))
+    assert any(project.folder.glob("reports/records/*.jsonl")) and not any(project.folder.glob("results/records/*"))
+    assert "cells checked" not in project.matrix(runners="numpy").stderr  # its own records still count
     assert "arithmetic catches up" in (project.folder / paths.REPORT).read_text()

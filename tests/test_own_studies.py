@@ -14,7 +14,6 @@ from samestep.plan.settings import load_settings
 from samestep.plan.studies import BUILT_IN, OWN, read_studies, select_study
 from samestep.render.report import render, write_report
 from samestep.workflow.results import write_table
-from samestep.workflow.state import write_chosen
 from support import Project, all_pages, around, made_up, write_record
 
 BATCHES = """\
@@ -48,9 +47,8 @@ def entries(*runners, batches=(16, 256), **more):
 
 def table_of(text, measured):
     OWN.write_text(text)
-    write_record(paths.RECORDS / "alpha.json", *measured)
-    write_chosen("batches", measured)
-    write_table("batches")
+    write_record(paths.RECORDS / "alpha.jsonl", *measured)
+    write_table("batches", measured)
     return Project(Path(), None).rows("results/studies/batches.csv")
 
 

@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from samestep import paths
+from samestep.plan.cells import Revision
 from samestep.render import drawing
 from samestep.render.report import write_report
-from samestep.sources.source import Revision
 from support import around, made_up, write_record
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -33,10 +33,10 @@ def address(tmp_path_factory):
         entries += [revision(n, speed) for n, speed in enumerate((100, 100, 100, 150, 150))]
         rounds = [tuple(x.model_copy(update={"peak_rss_mb": 50}) for x in entry.rounds) for entry in entries]
         write_record(
-            paths.RECORDS / "new.json",
+            paths.RECORDS / "new.jsonl",
             *(x.model_copy(update={"rounds": y}) for x, y in zip(entries, rounds, strict=True)),
         )
-        write_record(paths.RECORDS / "old.json", made_up("a", around(800), day=-9))
+        write_record(paths.RECORDS / "old.jsonl", made_up("a", around(800), day=-9))
         write_report()
         return paths.PAGE.absolute().as_uri()
 
@@ -92,7 +92,7 @@ def test_filters_live_in_the_address(visit):
 def test_any_row_can_be_the_baseline_and_verdicts_are_the_reports(visit):
     page = visit("model=mlp&device=cpu&baseline=c")
     expect(column(page, 4)).to_contain_text(["2.05", "1.02", "1.00", ""])
-    expect(column(page, 5)).to_have_text(["faster", "within noise", "baseline", "failed"])
+    expect(column(page, 5)).to_have_text(["faster", "undecided", "baseline", "failed"])
     expect(column(visit("model=mlp&device=cpu"), 5)).to_have_text(["baseline", "slower", "slower", "failed"])
 
 

@@ -45,7 +45,7 @@ def test_a_planted_fault_is_wrong(tmp_path, log, model, fault):
 @pytest.mark.parametrize("fault", ["honest", "skips-steps"])
 def test_the_full_training_catches_a_runner_that_is_honest_only_during_the_check(tmp_path, log, model, fault):
     checked, reason = check(planted(tmp_path, fault, models=model), log, full=True)
-    assert not checked.fault and not checked.parity.weak
+    assert checked.parity.score <= 16 and not checked.parity.weak
     assert "after the full training" in reason if fault == "skips-steps" else not reason
 
 

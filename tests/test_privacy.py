@@ -3,7 +3,7 @@
 import pytest
 
 from samestep.credentials import redact
-from samestep.measure.launch import conditions
+from samestep.driver.launch import conditions
 from samestep.store.privacy import WITHHELD, recorded_variables, scrub
 from support import cells_of, plant
 

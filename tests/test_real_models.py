@@ -7,14 +7,12 @@ import numpy as np
 import pytest
 
 from samestep.data.texts import identify_text
+from samestep.driver.session import setup_request
 from samestep.errors import CellError, UserError
-from samestep.measure.session import setup_request
-from samestep.plan.selection import find_machine
 from samestep.plan.settings import load_settings, parse_assignments
 from samestep.prepare.data import ensure_data
 from samestep.prepare.download import download_shakespeare
 from samestep.reference import inputs
-from samestep.workflow.planning import make_orders, make_plan
 from support import cells_of, plant, serving
 
 VERSE = "".join(f"{number} naïve bottles of beer on the wall,\n" for number in range(99, 0, -1))
@@ -136,7 +134,7 @@ def test_the_default_text_is_fetched_and_must_be_the_right_one(tmp_path, text):
     assert identify_text(None, 64).test_count == identify_text(real, 64).test_count
 
 
-def test_the_lowest_protocol_that_can_say_a_cell_is_spoken(tmp_path, mnist):
+def test_setup_has_one_shape_and_the_manifests_own_protocol(tmp_path, mnist):
     folder = plant(tmp_path / "new", "new", protocol=2, optimizers="sgd,adamw")
     networks = {
         "plain": {"layers": [LAST], "learning_rate": 1, "steps": 5},
@@ -146,7 +144,12 @@ def test_the_lowest_protocol_that_can_say_a_cell_is_spoken(tmp_path, mnist):
     }
     cells = cells_of(runner_dirs=[folder], runners="new", models=list(networks), networks=networks)
     requests = [setup_request(cell, mnist[0]).model_dump() for cell in cells]
-    assert [(x["protocol"], "optimizer" in x) for x in requests] == [(1, False), (1, False), (2, True), (2, True)]
+    assert [(x["protocol"], x["optimizer"]["name"]) for x in requests] == [
+        (2, x) for x in ("sgd", "sgd", "adamw", "sgd")
+    ]
+    (cell,) = cells_of(runner_dirs=[plant(tmp_path / "old", "old")], runners="old", models="plain", networks=networks)
+    old = setup_request(cell, mnist[0]).model_dump()
+    assert (old["protocol"], old["layers"], old.keys()) == (1, requests[0]["layers"], requests[0].keys())
 
 
 @pytest.mark.parametrize(
@@ -198,11 +201,4 @@ def test_the_small_networks_train_to_the_end_in_a_real_run(project):
     torch, jax = rows["torch", "small-gpt"], rows["jax", "small-gpt"]
     assert float(torch["test_loss"]) == pytest.approx(float(jax["test_loss"]), abs=0.01)
     assert float(jax["test_loss"]) < 3.3  # what the letters' frequencies alone would give
-    assert float(jax["tokens_per_s"]) == pytest.approx(32 * float(jax["imgs_per_s"]), rel=1e-4)
-
-
-@pytest.mark.parametrize(("given", "planned"), [({}, [4, 3]), ({"rounds": 5}, [5, 5])])
-def test_long_steps_start_with_fewer_rounds_unless_a_number_is_given(given, planned):
-    settings = load_settings({"runners": "torch", "models": "mlp,resnet"} | given)
-    plan, orders = make_plan(*make_orders(settings, find_machine(settings)))
-    assert [sum(job.parent == order.folder for job in plan.jobs) for order in orders] == planned
+    assert float(jax["tokens_per_s"]) == pytest.approx(32 * float(jax["speed"]), rel=1e-4)

@@ -14,23 +14,24 @@ from samestep import paths
 from samestep.analyse.rows import make_rows
 from samestep.analyse.studies import analyse_study
 from samestep.errors import UserError
+from samestep.plan.cells import METHOD
 from samestep.render.report import write_report
 from samestep.render.table import columns
-from samestep.store.records import read_entries, read_record
+from samestep.store.records import read_record
 from support import all_pages, around, cells_of, made_up, write_record
 
 TORCH, JAX = {"framework": "PyTorch"}, {"framework": "JAX"}
 
 
 def report(*entries):
-    write_record(paths.RECORDS / "alpha.json", *entries)
+    write_record(paths.RECORDS / "alpha.jsonl", *entries)
     write_report()
     return all_pages()
 
 
 def test_records_of_two_hosts_merge_and_give_each_status_cell():
     write_record(
-        paths.PUBLISHED_RECORDS / "rig.json",
+        paths.PUBLISHED_RECORDS / "rig.jsonl",
         made_up("torch", around(100), host="rig", entry=TORCH),
         made_up("torch", around(300), host="rig", device="cuda", entry=TORCH),
         made_up("jax", around(900), host="rig", device="cuda", status="wrong", entry=JAX),
@@ -67,7 +68,7 @@ def test_a_study_s_remark_names_the_model_that_it_is_about():
 
 @pytest.mark.parametrize(("day", "dated"), [(0, True), (4, False), (5, False), (9, True)])
 def test_a_study_from_other_days_than_the_headline_says_when(day, dated):
-    study = [made_up(name, around(100), day=day, entry={"study": "staging"}) for name in "ab"]
+    study = [made_up(name, around(100), day=day, entry={"study": "staging", "method": 1}) for name in "ab"]
     pages = report(made_up("a", around(200), day=4), made_up("b", around(100), day=5), *study)
     date = study[0].date.date().isoformat()
     assert (f"** Measured {date}." in paths.REPORT.read_text()) == dated and f", {date}, by the first release" in pages
@@ -79,12 +80,11 @@ def test_a_study_from_other_days_than_the_headline_says_when(day, dated):
 )
 def test_which_host_answers_a_study(verified, own, answers):
     def study(host, names):
-        entries = [made_up(name, around(100), host=host, entry={"study": "staging"}) for name in names]
-        rounds = tuple(x.model_copy(update={"verified": host in verified}) for x in entries[0].rounds)
-        return [entry.model_copy(update={"rounds": rounds}) for entry in entries]
+        entry = {"study": "staging", "method": METHOD if host in verified else 1}
+        return [made_up(name, around(100), host=host, entry=entry) for name in names]
 
     studies = {"alpha": study("alpha", "ab"), "beta": study("beta", "abc")}
-    write_record(paths.RECORDS / "alpha.json", made_up("a", around(200)), *studies["alpha"], *studies["beta"])
+    write_record(paths.RECORDS / "alpha.jsonl", made_up("a", around(200)), *studies["alpha"], *studies["beta"])
     write_report(studies.get(own, ()))
     text = paths.REPORT.read_text()
     assert "(alpha)" in text.partition("## ")[0] and ("On Some cpu, beta:" in text) == (answers == "beta")
@@ -98,9 +98,17 @@ def test_a_study_s_figure_tells_a_shuffled_pair_from_an_unshuffled_one():
     assert len(set(labels)) == 4 and "b over a on mlp, unshuffled" in labels
 
 
-def test_an_interval_of_no_use_is_still_short():
-    pages = report(made_up("a", [1000, 30]), made_up("b", around(100)))
-    assert re.search(r"\(\d\S*e-\d+ to \S+e\+\d+\)", pages) and "0.0000000" not in pages
+def test_an_interval_that_says_nothing_is_not_printed():
+    pages = report(made_up("a", [1000, 30]), made_up("b", [300, 9]))
+    assert "Undecided between A and B: 173 img/s, 3.33\N{MULTIPLICATION SIGN} the 52.0 of B." in pages
+    assert not re.search(r"\d to \d", pages) and pd.read_csv("results/all.csv")["speed_low"].isna().all()
+
+
+def test_rows_of_two_releases_are_never_ranked_together():
+    first_release = made_up("old", around(900), device="cuda", entry={"method": 1})
+    pages = report(first_release, made_up("new", around(100), device="cuda", day=9))
+    assert list(pd.read_csv("results/all.csv")["rank"]) == [1, 1] and "Only New has a result" in pages
+    assert "old: the first release measured it, and did not verify" in pages
 
 
 def test_a_changed_runner_is_marked():
@@ -113,39 +121,39 @@ def test_a_changed_runner_is_marked():
     ("damage", "said"),
     [
         (lambda text: text[:-20], "is damaged"),
-        (lambda text: text.replace('"format":2', '"format":3'), "has format 3"),
+        (lambda text: text.replace('"format":3', '"format":4'), "has format 4"),
         (lambda text: "", "is damaged"),
-        (lambda text: text.replace('"ok","reason":"","version"', '"wrong","reason":"","version"'), "rounds is wrong"),
-        (lambda text: text.replace('"number":1', '"number":0'), "holds one round twice"),
+        (lambda text: text.replace('"verified":true', '"status":"wrong"'), "rounds is wrong"),
+        (lambda text: text.replace('"number":1,', ""), "holds one round twice"),
         (lambda text: "[]", "not a samestep record"),
         (lambda text: text.replace("[100,", "[-100,"), "is damaged.*slices"),
     ],
 )
 def test_a_record_that_cannot_be_read_is_named(damage, said):
-    write_record(path := paths.PUBLISHED_RECORDS / "odd.json", made_up("a", [1, 2]))
+    write_record(path := paths.PUBLISHED_RECORDS / "odd.jsonl", made_up("a", [1, 2]))
     path.write_text(damage(path.read_text()))
     with pytest.raises(UserError, match=f"odd.json.*{said}"):
         write_report()
 
 
 def test_a_record_saved_by_an_editor_reads_the_same():
-    write_record(path := Path("a.json"), made_up("a", [1]))
+    write_record(path := Path("a.jsonl"), made_up("a", [1]))
     clean = read_record(path)
-    path.write_bytes(json.dumps(json.loads(path.read_text()), indent=2).replace("\n", "\r\n").encode("utf-8-sig"))
+    path.write_bytes(path.read_text().rstrip().replace("\n", "\r\n").encode("utf-8-sig"))
     assert read_record(path) == clean
 
 
 @settings(max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.data())
 def test_a_record_with_any_value_changed_is_named_or_can_be_tabulated(data):
-    write_record(path := Path("odd.json"), made_up("a", around(1)))
-    parent, key = (whole := [json.loads(path.read_text())]), 0
+    write_record(path := Path("odd.jsonl"), made_up("a", around(1)))
+    parent, key = (whole := list(map(json.loads, path.read_text().splitlines()))), 1
     while isinstance(value := parent[key], dict | list) and value:
         parent, key = value, data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
     parent[key] = data.draw(st.sampled_from([None, "", "x", 0, -1, 1e308, float("nan"), [], {}, True]))
-    path.write_text(json.dumps(whole[0]))
+    path.write_text("\n".join(map(json.dumps, whole)))
     try:
-        entries = read_entries([path])
+        entries = read_record(path).cells
     except UserError as error:
         assert "odd.json" in str(error)
     else:
@@ -170,7 +178,7 @@ def test_a_control_character_stays_text_in_a_figure():
 
 def test_reference_lines_alone_are_named_with_their_speed():
     text = report(made_up("numpy", around(200), entry={"reference_line": True}))
-    assert "numpy does 200 ±1% img/s." in text and "No row has a result" not in text
+    assert "numpy does 200 ±2% img/s." in text and "No row has a result" not in text
 
 
 def test_the_same_records_give_the_same_bytes():

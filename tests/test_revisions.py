@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +17,10 @@ from samestep.analyse.timeline import timelines, undecided
 from samestep.cli.history import thinned
 from samestep.errors import CellError, UserError
 from samestep.files import tree_digest
+from samestep.measure.bench import Bench
+from samestep.plan.cells import Outcome
 from samestep.plan.settings import load_settings
+from samestep.sources.revisions import Checkout
 from samestep.sources.source import Revision
 from samestep.workflow import bisection
 from support import all_pages, around, cells_of, made_up, plant, wait_until
@@ -118,7 +122,7 @@ class Played:
     """Each letter is a commit: fast, nearly so (~), halfway (?), slow, unbuilt (x), or crashing when timed (!)."""
 
     def __init__(self, monkeypatch, speeds):
-        self.speeds, self.compared, self.patience = speeds, [], math.inf
+        self.speeds, self.compared = speeds, []
         monkeypatch.setattr(bisection, "check_side", self.check_side)
         monkeypatch.setattr(bisection, "run_comparison", self.run_comparison)
         monkeypatch.setattr(bisection, "select_cells", lambda *_: [])
@@ -126,17 +130,13 @@ class Played:
     def letter(self, side):
         return self.speeds[int(side.rpartition("#")[2])]
 
-    def check_side(self, side, settings):
-        if self.letter(side) == "x":
-            raise CellError("failed", "it does not build")
+    def check_side(self, side, *_):
+        return Outcome(status="failed" if self.letter(side) == "x" else "ok")
 
-    def run_comparison(self, a, b, *_):
-        if len(self.compared) == self.patience:
-            self.patience = math.inf
-            raise KeyboardInterrupt
-        self.compared.append(b)
-        if self.letter(b) == "!":
-            raise CellError("failed", "it crashed")
+    def run_comparison(self, names, *_):
+        self.compared.append(b := names[1])
+        if self.letter(b) in "!x":
+            raise CellError("failed", "it broke")
         ratio = {"f": 1, "s": 0.9, "?": math.sqrt(0.9), "~": 0.999}[self.letter(b)]
         verdict = {"f": "same", "~": "undecided"}.get(self.letter(b), "slower")
         return SimpleNamespace(verdict=verdict, ratio=ratio, ratio_low=0.99 * ratio, ratio_high=1.01 * ratio)
@@ -160,7 +160,7 @@ def test_bisecting_speed_skips_what_it_cannot_judge_and_never_guesses(monkeypatc
     ("speeds", "said"),
     [
         ("ffff", "1.00 times the speed of a, so there is nothing"),
-        ("ff~", "within the noise"),
+        ("ff~", "which is undecided"),
         ("xfs", "GOOD must"),
         ("ffx", "BAD must"),
     ],
@@ -177,13 +177,25 @@ def test_bisecting_does_not_walk_through_a_stretch_that_it_cannot_judge(monkeypa
     assert played.bisect() == list(range(1, 42)) and len(played.compared) == 5
 
 
-def test_an_interrupted_bisection_carries_on_and_a_finished_one_starts_afresh(monkeypatch):
-    played = Played(monkeypatch, "f" * 11 + "s" * 19)
-    played.patience = 3
+def test_an_interrupted_bisection_carries_on_and_a_finished_one_starts_afresh(monkeypatch, small_data):
+    commits = repository(folder := Path("repo").absolute(), "honest", "honest", "nesterov", "nesterov")
+    settings = load_settings({"runner_dirs": "repo/bench", "models": "mlp", "data_dir": small_data, "epochs": 0})
+    take, checked = Bench.take, []
+
+    def counting(bench, request):
+        checked.append(request.orders[0].entrant.entry.at)
+        if len(checked) == 3:
+            raise KeyboardInterrupt
+        return take(bench, request)
+
+    def search():
+        return bisection.bisect("mine", Checkout(folder), commits[0], "HEAD", settings, 1).commit
+
+    monkeypatch.setattr(Bench, "take", counting)
     with pytest.raises(KeyboardInterrupt):
-        played.bisect()
-    assert played.bisect() == [11] and (count := len(played.compared)) == len(set(played.compared))
-    assert played.bisect() == [11] and len(played.compared) == 2 * count
+        search()
+    assert search() == commits[2] and len(checked) == len(set(checked)) + 1 == 5
+    assert search() == commits[2] and len(checked) == 9
 
 
 def revisions_at(speeds):
@@ -234,15 +246,14 @@ def test_noise_alone_gets_few_further_rounds_and_no_mark():
     draw = random.Random(0)
     trials = [settled([100] * 16, draw, 0.05) for _ in range(30)]
     assert sum(map(bool, map(marks_of, trials))) <= 1
-    assert sum(len(own) for speeds in trials for own in speeds) < 30 * 16 * 4
+    assert sum(len(own) for speeds in trials for own in speeds) < 30 * 16 * 5
 
 
-def test_the_ends_of_a_history_get_further_rounds_unless_rounds_is_set(project):
+def test_a_history_gets_further_rounds_unless_rounds_is_set(project):
     repository(project.folder / "repo", "honest", "honest")
     project.settings["runner_dirs"], words = "repo/bench", ("history", "mine@repo", "HEAD~1..")
-    assert not project.samestep(*words, rounds=3).returncode and len(project.rounds()) == 6
-    del project.settings["rounds"]
-    assert "step in speed is undecided" in project.samestep(*words).stderr and len(project.rounds()) >= 12
+    assert not project.samestep(*words, rounds=2).returncode and len(project.rounds()) == 4
+    assert not project.samestep(*words, rounds="null", budget=25).returncode and len(project.rounds()) > 4
 
 
 def test_a_longer_range_keeps_the_revisions_that_were_measured():

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from samestep.driver.session import open_session
 from samestep.errors import CellError
-from samestep.measure.session import open_session
 from samestep.plan.manifests import find_runners
-from samestep.prepare.expected import expect
 from samestep.schema import read_yaml
+from samestep.tasks import make_task
 from support import cells_of, check
 
 pytestmark = pytest.mark.slow
@@ -133,5 +133,5 @@ def test_reduced_precision(name, precision, log):
 
 def test_the_peak_that_torch_measures_on_gpus_counts_its_products(log):
     (cell,) = cells_of(runners="torch", models="mlp")
-    with open_session(cell, expect(cell.problem, log), log, 900) as session:
+    with open_session(cell, make_task(cell.problem, log), log, 900) as session:
         assert session.peak(1)[0] == 2 * 4096**3

@@ -90,7 +90,6 @@ def test_explicit_keys_win_over_the_preset():
     quick = cells_of(preset="quick", models="mlp")
     assert all(cell.about.quick for cell in quick) and {"numpy", "torch", "jax"} <= {cell.runner for cell in quick}
     assert len(cells_of(preset="quick", runners="all", models="mlp")) > 20
-    assert [load_settings({"preset": "quick", "rounds": rounds}).round_count for rounds in (None, 6)] == [3, 6]
 
 
 def test_a_variant_can_stay_out_of_a_model_unless_it_is_named(tmp_path):

@@ -9,15 +9,11 @@ import subprocess
 import pytest
 
 from samestep import paths
+from samestep.driver.homes import own_home
 from samestep.errors import UserError
-from samestep.files import write_atomically
-from samestep.measure.homes import own_home
 from samestep.plan.selection import cluster_machine
 from samestep.plan.settings import load_settings
-from samestep.store.attempts import Attempt
-from samestep.workflow.planning import make_orders, make_plan
-from samestep.workflow.results import results_of
-from support import FIXTURES, made_up
+from support import FIXTURES
 
 POSSIBLE = (
     shutil.which("slurmctld") and os.geteuid() == 0 and importlib.util.find_spec("snakemake_executor_plugin_slurm")
@@ -27,20 +23,6 @@ POSSIBLE = (
 def test_a_cluster_needs_its_host_named():
     with pytest.raises(UserError, match="name the host"):
         cluster_machine(load_settings({"threads": 2}))
-
-
-def test_rounds_from_unlike_nodes_are_never_pooled(capsys):
-    settings = load_settings({"host": "nodes", "threads": 2, "runners": "numpy", "models": "mlp", "rounds": 4})
-    machine = cluster_machine(settings)
-    _, (order,) = make_orders(settings, machine)
-    old, new = made_up("x", [1, 1, 1, 1], processor="Old"), made_up("x", [9, 9, 9, 9], processor="New")
-    for number, entry in enumerate((old, old, old, new)):
-        attempt = Attempt(run="", hardware=entry.hardware, round=entry.rounds[number])
-        write_atomically(order.folder / f"{number}.json", attempt.model_dump_json())
-    plan, _ = make_plan(settings, [order])
-    (entry,) = results_of(order, plan, "")
-    assert (entry.conditions.processor, len(entry.rounds), plan.jobs) == ("Old", 3, (order.folder / "3.1.json",))
-    assert "2 kinds of hardware" in capsys.readouterr().err
 
 
 def test_two_jobs_of_one_cell_never_share_a_home(tmp_path, monkeypatch):
@@ -56,7 +38,7 @@ def test_two_jobs_of_one_cell_never_share_a_home(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.skipif(not POSSIBLE, reason="needs root, slurmctld and the Slurm executor plug-in")
 def test_a_quick_matrix_through_real_slurm(project):
-    project.settings |= {"preset": "quick", "host": "test-cluster", "epochs": 1}
+    project.settings |= {"preset": "quick", "host": "test-cluster", "epochs": 1, "rounds": 2}
     project.matrix(target="prepare")  # the cluster has no network
     namespaces = ["unshare", "--mount", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
     command = project.command("run", "--profile", str(paths.WORKFLOW / "profiles" / "slurm"))
@@ -64,8 +46,8 @@ def test_a_quick_matrix_through_real_slurm(project):
         [*namespaces, "sh", FIXTURES / "with-slurm.sh", *command], cwd=project.folder, check=True, timeout=900
     )
     rows = project.rows()
-    assert len(rows) >= 3 and {(row["status"], row["host"]) for row in rows} == {("ok", "test-cluster")}
+    assert len(rows) >= 3 and {(x["status"], x["host"], x["rounds"]) for x in rows} == {("ok", "test-cluster", "2")}
     lines = (project.folder / "slurm-jobs.txt").read_text().splitlines()
     jobs = [dict(word.split("=", 1) for word in line.split() if "=" in word) for line in lines]
-    assert [(job["JobState"], job["ProcCnt"]) for job in jobs] == [("COMPLETED", "2")] * len(rows)
+    assert [(job["JobState"], job["ProcCnt"]) for job in jobs] == [("COMPLETED", "2")] * (len(rows) + 1)
     assert all(one["EndTime"] <= other["StartTime"] for one, other in itertools.pairwise(jobs))

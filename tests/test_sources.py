@@ -1,6 +1,5 @@
 """A framework from a local checkout or wheel, in place of the locked one."""
 
-import json
 import shutil
 import subprocess
 import zipfile
@@ -11,7 +10,8 @@ import pytest
 from samestep import paths
 from samestep.plan.environments import read_environment
 from samestep.plan.manifests import find_runners
-from samestep.sources.local import local_source, parse_source, with_source
+from samestep.plan.substitutes import with_source
+from samestep.sources.local import local_source, parse_source
 
 
 def git(folder, *words):
@@ -54,8 +54,7 @@ def test_a_local_wheel_reaches_the_runner_and_the_record(project):
     project.matrix(runner_dirs=folder, runners="my-numpy", sources=f"toy:{wheel}")
     (row,) = project.rows()
     assert row["version"] == "from the wheel" and f"built from {wheel.name}" in row["notes"]
-    (entry,) = json.loads(next(project.folder.glob("results/records/*.json")).read_text())["cells"]
-    assert "toy==7.0" in entry["rounds"][0]["packages"]
+    assert [("toy==7.0" in round_.packages) for round_ in project.rounds().values()] == [True]
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,10 @@ import pytest
 
 from samestep import paths
 from samestep.analyse.notes import notes_on
-from samestep.measure import round as round_module
-from samestep.measure.heat import SLICE_S, Lane, time_cold
-from samestep.measure.round import measure_round
-from samestep.prepare.expected import expect
+from samestep.analyse.rows import make_rows
+from samestep.measure.lanes import SLICE_S, Lane, time_cold
 from samestep.store.rounds import Disturbance
-from support import around, cells_of, made_up, plant
+from support import around, cells_of, made_up, measure, plant, with_visits
 
 SKIPS, EARLY, LOGITS = "it skips or changes steps", "it replies before it has finished", "have other logits"
 STOPS = "it stops training"
@@ -39,11 +37,10 @@ def slipping(folder, *slips, script="timed.py", **more):
 
 
 @pytest.fixture
-def measured(tmp_path, small_data, log, monkeypatch):
+def measured(tmp_path, small_data, log):
     """Measures a round of a runner with this slip."""
-    monkeypatch.setattr(round_module, "FIRST_WARM_UP_S", 0)
 
-    def measure(slip, script="timed.py", timeout=120, **overrides):
+    def one_round(slip, script="timed.py", timeout=120, visits=2, **overrides):
         folder = slipping(tmp_path / "planted", slip, script=script)
         usual = {
             "models": "infer" if slip.startswith("infer") else "mlp",
@@ -52,9 +49,9 @@ def measured(tmp_path, small_data, log, monkeypatch):
             "batch": 32,
         }
         (cell,) = cells_of(runner_dirs=[folder], runners=slip, **usual | overrides)
-        return measure_round(cell, expect(cell.problem, log), 1, log, timeout)  # with no full training
+        return measure(cell, log, visits=visits, timeout=timeout, timed=True).rounds[-1]
 
-    return measure
+    return one_round
 
 
 @pytest.mark.parametrize("slip", SLIPS)
@@ -73,14 +70,14 @@ def test_an_honest_runner_is_verified(measured, runner, model):
 
 
 def test_on_an_accelerator_too(measured, tmp_path, small_data, log, monkeypatch):
-    """The cell has no pacer and is never suspended, as a GPU's."""
+    """The cell has no pacer, as a GPU's."""
     (cell,) = cells_of(
         runner_dirs=[slipping(tmp_path / "p", "queued-tail")], runners="queued-tail", models="mlp", epochs=0
     )
     script = (cell.program.folder / "timed.py").read_text().replace("(NumPy):", '(NumPy):\n    device = "cuda"\n')
     (cell.program.folder / "timed.py").write_text(script)
     cell = cell.model_copy(update={"device": "cuda", "pacer": None})
-    assert EARLY in measure_round(cell, expect(cell.problem, log), 0, log, 120).reason
+    assert EARLY in measure(cell, log, timed=True).reason
 
 
 def test_a_runner_that_fails_a_trial_and_then_hangs_is_wrong(measured):
@@ -103,11 +100,8 @@ def test_compare_refuses_a_side_that_slips(project):
 
 class Scripted(Lane):
     def __init__(self, step_times):
-        super().__init__(None, suspend=False)
-        self.step_times, self.channel, self.worked = step_times, self, []
-
-    def resume(self):
-        pass
+        super().__init__(None)
+        self.step_times, self.worked = step_times, []
 
     def work(self, steps):
         self.worked.append((steps, steps * next(self.step_times)))
@@ -125,24 +119,35 @@ def test_warm_up_waits_for_the_step_time_and_sizes_the_slices():
 )
 def test_a_long_first_warm_up_shows_how_long_a_process_stays_cold(step_times, cold_s):
     lane = Scripted(itertools.chain(step_times, itertools.repeat(0.001)))
-    assert lane.warm_up(1.5) and time_cold(lane.worked) == pytest.approx(cold_s, rel=0.1)
+    assert lane.warm_up(1.5) and time_cold(lane.worked, 1.6) == pytest.approx(cold_s, rel=0.1)
 
 
 @pytest.mark.parametrize(
     ("changes", "busy", "said"),
     [
-        ([1.7, 1.4], 0, ["it slows as it runs, by 35% within a heat"]),
-        ([0.5, 0.6], 0, ["its step time had not settled when warm-up ended"]),
+        ([1.7, 1.4], 0, ["it slows as it runs, by 35% within a process"]),
+        ([0.5, 0.6], 0, ["its step time had not settled when warm-up ended; see `warm_up`"]),
         ([1.7, 0.9], 0, []),
         ([1.1, 1.1], 0, []),
-        ([1.7, 1.4], 0.5, []),
+        ([1.7, 1.4], 0.5, ["it was timed on a busy machine"]),
     ],
 )
-def test_a_trend_in_every_calm_heat_gets_a_note(changes, busy, said):
-    entry = made_up("a", around(100)[:2])
+def test_a_trend_in_every_calm_process_gets_a_note(changes, busy, said):
     same = {"pacer_slices": ((1, 1),) * 17, "disturbance": Disturbance(busy=busy)}
-    rounds = [
-        round_.model_copy(update={"slices": tuple((10, change ** (at / 15)) for at in range(16)), **same})
-        for round_, change in zip(entry.rounds, changes, strict=True)
-    ]
-    assert notes_on(entry.model_copy(update={"rounds": rounds})) == said
+    entries = (
+        with_visits(made_up("a", [100]), slices=tuple((10, change ** (at / 15)) for at in range(16)), **same)
+        for change in changes
+    )
+    assert notes_on(made_up("a", around(100)).with_rounds(entry.rounds[0] for entry in entries)) == said
+
+
+@pytest.mark.parametrize(("cold_s", "warm_up", "visits"), [(1, 2, 2), (1.2, 0, 16)])
+def test_a_runner_that_becomes_faster_late_is_timed_warm(tmp_path, small_data, log, cold_s, warm_up, visits):
+    """Its steps sleep while it is cold, so they take a known time at least."""
+    folder = slipping(tmp_path / "planted", f"cold-{cold_s}")
+    usual = {"models": "mlp", "data_dir": small_data, "epochs": 0, "batch": 32, "warm_up": warm_up}
+    (cell,) = cells_of(runner_dirs=[folder], runners=f"cold-{cold_s}", **usual)
+    entry = measure(cell, log, rounds=2, visits=visits, timed=True)
+    (row,) = make_rows([entry])
+    assert all(round_.cold_s > cold_s / 2 for round_ in entry.rounds[:1]) and row.as_clocked.value > 32 / 0.005
+    assert min(visit.worked_s for visit in entry.rounds[1].visits) > cold_s

@@ -12,9 +12,9 @@ import yaml
 from pydantic import TypeAdapter
 
 from samestep import protocol
+from samestep.driver.session import setup_request
 from samestep.errors import CellError
 from samestep.hardware.host import host_platform
-from samestep.measure.session import setup_request
 from samestep.plan.manifests import find_runners
 from samestep.plan.programs import Programs
 from samestep.plan.selection import find_machine, select_cells

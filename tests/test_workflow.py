@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from samestep import paths
-from support import all_pages, edit_round, plant
+from support import all_pages, plant
 
 CONTRACT = (
     "runner framework version model device host dataset hidden batch precision threads status reason parity test_acc "
     "imgs_per_s imgs_per_s_low imgs_per_s_high pace pace_low pace_high step_ms first_step_ms startup_s train_s "
-    "peak_rss_mb rounds rank speed speed_low speed_high"
+    "peak_rss_mb rounds rank speed speed_low speed_high visits against ratio ratio_low ratio_high verdict"
 )
 
 
@@ -37,12 +37,9 @@ def test_one_command_trains_real_mnist_and_writes_the_csv_and_the_report(project
         "tokens_per_s",
     }
     assert rows["numpy", "mlp"]["dataset"] == "mnist" and not rows["sklearn", "cnn"]["imgs_per_s"]
-    assert "3/3 cells done" in done.stderr and "sklearn cnn cpu: unsupported: it has no conv" in done.stderr
+    assert "3/3 cells checked" in done.stderr and "sklearn cnn cpu: unsupported: it has no conv" in done.stderr
     assert "| 1 | sklearn |" in all_pages(project.folder)
-    by_date = sorted(
-        (json.loads(text)["round"] for text in project.rounds().values()), key=lambda round_: round_["date"]
-    )
-    assert [round_["number"] for round_ in by_date] == [0, 0, 0, 1, 1, 1]
+    assert [round_.number for round_ in sorted(project.rounds().values(), key=lambda x: x.date)] == [0, 0, 0, 1, 1, 1]
     assert "Nothing to be done" in project.matrix(target="all").stderr
 
 
@@ -54,11 +51,9 @@ def test_only_what_changed_is_measured_again(project):
 
     def newly_measured(**settings):
         before = project.rounds()
-        said = project.matrix(**settings).stderr
+        project.matrix(**settings)
         assert before.items() <= project.rounds().items()
-        names = [line.split("] ")[1].split()[0] for line in said.splitlines() if "cells done" in line]
-        assert len(names) == len(project.rounds()) - len(before)
-        return names
+        return sorted(runner for runner, *_ in project.rounds().keys() - before.keys())
 
     assert newly_measured() == ["one", "two"]
     first = project.rows()
@@ -82,14 +77,15 @@ def test_snakemakes_own_tools_show_the_work(project):
         done = project.samestep("run", *words)
         return done.stdout + done.stderr
 
-    jobs = re.findall(r"wildcards: runner=(\w+), model=mlp, device=cpu, key=\S+, round=(\d)", said("-n"))
-    assert sorted(jobs) == [("numpy", "0"), ("numpy", "1"), ("one", "0"), ("one", "1")]
+    listed = said("-n")
+    assert sorted(re.findall(r"wildcards: runner=(\w+), model=mlp, device=cpu, key=", listed)) == ["numpy", "one"]
+    assert listed.count("wildcards: table=matrix, model=mlp, device=cpu") == 1
     assert not (project.folder / "results").exists()
-    assert re.findall(r'label = "(\w+)', said("--rulegraph")) == ["all", "matrix", "measure", "build", "report"]
+    rules = set(re.findall(r'label = "(\w+)', said("--rulegraph")))
+    assert rules == {"all", "matrix", "look", "race", "build", "report"}
     project.matrix(target="all")
-    assert "Nothing to be done" in said("-n") and said("--dag").count("runner: one") == 2
-    logs = [str(path).replace("/rounds/", "/logs/").replace(".json", ".log") for path in project.rounds()]
-    assert len(logs) == 4 and all("img/s" in Path(log).read_text() for log in logs)
+    assert "Nothing to be done" in said("-n") and said("--dag").count("runner: one") == 1
+    assert ["img/s" in log.read_text() for log in project.folder.glob("results/logs/*/mlp/cpu/*.log")] == [True] * 2
     assert "-mlp-speed.svg" in said("--report", "snakemake.html")
     lints = set(re.findall(r"\* (.*):", said("--lint")))
     assert lints == {"Specify a conda environment or container for each rule."}
@@ -99,11 +95,15 @@ def test_snakemakes_own_tools_show_the_work(project):
 
 def test_redo_replaces_one_runners_rounds_and_leaves_the_other_rows(project):
     project.matrix(runner_dirs=plant(project.folder / "planted", "one"), runners="numpy,one", rounds=2)
-    before, recorded = project.by_runner(), project.recorded()
+    before, recorded = project.by_runner(), project.rounds().keys()
     assert not project.samestep("redo", "one", "--model", "mlp", rounds=1).returncode
     after = project.by_runner()
     assert after["numpy"]["pace"] == before["numpy"]["pace"] and after["one"]["pace"] != before["one"]["pace"]
-    assert after["one"]["rounds"] == "1" and len(project.recorded() - recorded) == 1 and project.recorded() > recorded
+    assert (
+        after["one"]["rounds"] == "1"
+        and len(project.rounds().keys() - recorded) == 1
+        and project.rounds().keys() > recorded
+    )
     assert project.rows("results/all.csv") == project.rows()
     # Neither that redo's settings nor a runner from outside the selection change what the folder has selected.
     assert not project.samestep("redo", "numpy").returncode and project.by_runner()["numpy"]["rounds"] == "2"
@@ -112,24 +112,9 @@ def test_redo_replaces_one_runners_rounds_and_leaves_the_other_rows(project):
     assert len(project.rows("results/all.csv")) == 3
 
 
-@pytest.mark.parametrize(
-    ("table", "words"),
-    [
-        ("results/matrix.csv", []),
-        pytest.param("results/studies/staging.csv", ["--study", "staging"], marks=pytest.mark.slow),
-    ],
-)
-def test_redo_busy_replaces_only_the_rounds_of_a_busy_machine(project, table, words):
-    project.matrix(target=table, runners="numpy", rounds=2)
-    before = project.rounds()
-    busy = max(before)
-    for path in before:
-        edit_round(path, disturbance={"busy": 0.11 if path == busy else 0.1})
-    refused = project.samestep("redo", *words)
+def test_redo_needs_a_runner_or_busy(project):
+    refused = project.samestep("redo")
     assert refused.returncode and "name the runner" in refused.stderr
-    assert not project.samestep("redo", *words, "--busy", rounds=1).returncode  # the busy one is beyond the setting
-    assert project.rounds().keys() - before.keys() == {busy.with_name("1.1.json")}
-    assert len(project.recorded()) == len(before) + 1
 
 
 @pytest.mark.slow
@@ -142,23 +127,30 @@ def test_redo_in_a_study_replaces_only_the_chosen_cells(project):
     assert "selects no cell" in project.samestep("redo", "one", "--study", "staging", "--model", "cnn").stderr
     assert project.rounds() == rounds
     assert project.samestep("redo", "one", "--study", "staging").returncode == 0
-    assert [path.parts[-5] for path in project.rounds().keys() - rounds.keys()] == ["one", "one"]
+    assert [runner for runner, *_ in project.rounds().keys() - rounds.keys()] == ["one", "one"]
     old, new = ({line["runner"]: line["imgs_per_s"] for line in lines} for lines in (before, project.rows(table)))
     assert new["numpy"] == old["numpy"] and new["one"] != old["one"]
     assert not (project.folder / "results" / "matrix.csv").exists()
 
 
-def test_a_run_repeats_busy_rounds_and_adds_rounds_only_if_their_number_is_left_open(project):
-    project.matrix(runners="numpy", rounds=3)
-    paths = sorted(project.rounds())
-    for path, seconds in zip(paths, (0.05, 0.1, 0.2), strict=True):
-        busy = {"busy": 0.5 if path == paths[1] else 0}
-        edit_round(path, slices=[[100, seconds]] * 2, pacer_slices=[[1, 1]] * 3, disturbance=busy)
-    said = project.matrix(runners="numpy", rounds=3, busy_repeats=1).stderr
-    assert "Repeating 1 round in" in said and project.rounds().keys() - paths == {paths[1].with_name("1.1.json")}
-    said = project.matrix(runners="numpy", rounds="null", preset="quick").stderr
-    assert "Adding 3 rounds where" in said and project.rows()[0]["rounds"] == "8"
-    assert "Nothing to be done" in project.matrix(runners="numpy", rounds="null", preset="quick").stderr
+def test_a_budget_bounds_the_timing_and_a_larger_one_adds_to_it(project):
+    def spent():
+        return sum(round_.spent_s for round_ in project.rounds().values())
+
+    project.settings |= {
+        "runner_dirs": plant(project.folder / "planted", "one"),
+        "runners": "numpy,one",
+        "rounds": "null",
+    }
+    said = project.matrix(budget=0).stderr
+    assert "budget=0 is too small" in said and {row["verdict"] for row in project.rows()} == {"undecided"}
+    assert [len(round_.visits) for round_ in project.rounds().values()] == [1, 1]
+    assert "at most 8 s of timing left" in project.matrix(budget=8).stderr
+    assert len(project.rounds()) > 2 and all(round_.verified for round_ in project.rounds().values())
+    before = spent()
+    assert "Nothing to be done" in project.matrix(budget=8).stderr
+    project.matrix(budget=8, strict="true")  # the table is stale, and the race is asked again
+    assert spent() == before
 
 
 @pytest.mark.parametrize(

@@ -5,28 +5,23 @@ Usage: python scripts/benchmarks/accusations.py [KEY=VALUE...]; `rounds` is the 
 
 from common import LOG, read_settings, runnable_cells
 
-from samestep.errors import CellError
-from samestep.measure.machine import hold_machine
-from samestep.measure.round import measure_round
-from samestep.store.rounds import Round
+from samestep.measure.bench import Bench
+from samestep.measure.requests import Entrant, Rules
+from samestep.questions.fixed import FixedRounds
+from samestep.questions.loop import answer
+from samestep.store.entries import make_entry
+from samestep.store.log import Log
 
 
 def main() -> None:
     settings = read_settings("runners=numpy,torch,jax", "rounds=34")
-    for cell, expected in runnable_cells(settings):
-        rounds: list[Round] = []
-        try:
-            for number in range(1, 1 + settings.round_count):  # round 0 would also train to the end
-                with hold_machine(alone=True):
-                    rounds.append(
-                        measure_round(cell, expected, number, LOG, settings.timeout, next(iter(rounds), None))
-                    )
-        except CellError as error:
-            print(f"{cell.label}: {error.status}: {error.reason}")
-        accused = [x.reason for x in rounds if x.status == "wrong" or (x.parity and x.parity.too_exact)]
-        print(
-            f"{cell.label}: accused in {len(accused)} of {len(rounds)} rounds", *accused[:3], sep="\n    ", flush=True
-        )
+    for cell, _ in runnable_cells(settings):
+        entrant, log = Entrant(cell, make_entry(cell, "", None, "benchmark"), LOG), Log()
+        answer(FixedRounds([entrant], settings.rounds or 1), Bench(Rules("a benchmark", settings.timeout)), log)
+        entry = log.so_far(entrant.entry)
+        verdict = log.trouble(entry) or entry
+        too_exact = sum(bool(round_.parity and round_.parity.too_exact) for round_ in entry.rounds)
+        print(f"{cell.label}: {verdict.status} after {len(entry.rounds)} rounds, {too_exact} too exact", verdict.reason)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from repeatability import run_matrix
 
-from samestep.analyse.rows import make_rows
 from samestep.plan.settings import load_settings
-from samestep.store.records import read_entries
+from samestep.store.log import Log
 from samestep.workflow.comparison import run_comparison
 
 # Each pair joins two kinds: OpenMP (floor, tch, torch), XLA (jax, equinox), Rust (candle, rlx) and bound by Python.
@@ -33,8 +32,8 @@ def main() -> None:
     if not sys.argv[1:]:
         sys.exit(__doc__)
     budget, names = float(sys.argv[2]) if sys.argv[2:] else 40, sorted({name for pair in PAIRS for name in pair})
-    records = run_matrix(Path(sys.argv[1]), [f"runners={','.join(names)}", "models=mlp"])
-    speeds = {row.runner: row.speed for row in make_rows(read_entries(records)) if row.entry.conditions.model == "mlp"}
+    rows = run_matrix(Path(sys.argv[1]), [f"runners={','.join(names)}", "models=mlp"])
+    speeds = {row.runner: row.speed for row in rows}
     gaps, beyond = [], 0
     for a, b in PAIRS:
         one, other = speeds[a], speeds[b]
@@ -44,7 +43,7 @@ def main() -> None:
             math.hypot(math.log(one.high / one.value), math.log(other.high / other.value)),
         )
         # With a threshold at the answer itself, it uses its budget instead of stopping at the first clear verdict.
-        direct = run_comparison(a, b, load_settings({"models": "mlp"}), budget, 0, ratio)
+        direct = run_comparison((a, b), "benchmark", load_settings({"models": "mlp"}), Log(), budget, 0, ratio)
         gaps.append(abs(math.log(direct.ratio / ratio)))
         beyond += direct.ratio_low > ratio * math.exp(reach) or direct.ratio_high < ratio / math.exp(reach)
         print(

@@ -19,7 +19,7 @@ def write_copies(folder: Path, of_other_hosts: bool = False) -> None:
         for copy in range(COPIES):
             for entry in record["cells"]:
                 entry["conditions"]["host"], entry["key"] = f"host-{copy}" if of_other_hosts else label, f"copy-{copy}"
-                for round_ in entry["rounds"]:  # no two copies share timings, which the report would work out once
+                for round_ in entry["rounds"]:  # no two copies share timings
                     round_["slices"] = [(steps, 1.0001 * seconds) for steps, seconds in round_.get("slices", ())]
                 for name in entry.keys() & {"date", "recorded"}:
                     entry[name] = entry[name] and (datetime.fromisoformat(entry[name]) - timedelta(days=1)).isoformat()

@@ -5,15 +5,13 @@ Usage: python scripts/benchmarks/floor_peak.py [KEY=VALUE...], with settings suc
 
 import statistics
 
-from common import LOG, read_settings, runnable_cells
+from common import LOG, read_settings, relative_rate, runnable_cells, warm_up
 
-from samestep.analyse.intervals import rate
-from samestep.measure.heat import Lane, RunnerLane, run_heat
-from samestep.measure.machine import hold_machine
-from samestep.measure.round import TURNS
-from samestep.measure.session import open_session
+from samestep.driver.session import open_session
+from samestep.hardware.lock import hold_machine
+from samestep.measure.lanes import Lane, RunnerLane
 from samestep.plan.cells import Cell
-from samestep.prepare.expected import Expected
+from samestep.tasks.task import Task
 
 
 class PeakLane(Lane):
@@ -25,21 +23,21 @@ class PeakLane(Lane):
         return seconds
 
 
-def one_round(cell: Cell, expected: Expected) -> tuple[float, float]:
+def one_round(cell: Cell, task: Task) -> tuple[float, float]:
     """The FLOP per second of the peak and of the model, in one fresh process."""
-    with open_session(cell, expected, LOG, 600) as session:
-        peak, model = PeakLane(session.channel), RunnerLane(session, expected)
-        peak.warm_up()
-        model.warm_up()
-        blocks, steps = map(rate, run_heat([peak, model], TURNS))
+    with open_session(cell, task, LOG, 600) as session:
+        peak, model = PeakLane(session.channel), RunnerLane(session, task)
+        warm_up(peak, model)
+        blocks = relative_rate(peak, None)
+        steps = blocks * relative_rate(model, peak)
     return blocks * peak.flop_per_step, steps * cell.problem.batch * cell.problem.network.flop
 
 
 def main() -> None:
     settings = read_settings("runners=floor")
-    for cell, expected in runnable_cells(settings):
-        with hold_machine(alone=True):
-            rounds = [one_round(cell, expected) for _ in range(settings.round_count)]
+    for cell, task in runnable_cells(settings):
+        with hold_machine("a benchmark", alone=True):
+            rounds = [one_round(cell, task) for _ in range(settings.rounds or 4)]
         peak, own = (statistics.geometric_mean(column) for column in zip(*rounds, strict=True))
         shares = [part / most for most, part in rounds]
         print(

@@ -1,4 +1,4 @@
-"""A Python runner's speed in a heat, as a share of its speed in one long loop of its own, the two in alternation.
+"""A Python runner's speed in a visit, as a share of its speed in one long loop of its own, the two in alternation.
 
 Usage: python scripts/benchmarks/harness_share.py [KEY=VALUE...]; `rounds` is the number of alternations.
 """
@@ -6,45 +6,41 @@ Usage: python scripts/benchmarks/harness_share.py [KEY=VALUE...]; `rounds` is th
 import statistics
 from pathlib import Path
 
-from common import LOG, read_settings, runnable_cells, with_command
+from common import LOG, geometric_estimate, read_settings, runnable_cells, warm_up, with_command
 
-from samestep.analyse.intervals import geometric_estimate
-from samestep.measure.heat import RunnerLane, run_heat
-from samestep.measure.machine import hold_machine
-from samestep.measure.round import pacer_lane
-from samestep.measure.session import open_session
+from samestep.driver.session import open_session
+from samestep.hardware.lock import hold_machine
+from samestep.measure.lanes import RunnerLane, pacer_lane, take_visit
 from samestep.plan.cells import Cell
-from samestep.prepare.expected import Expected
 from samestep.reference import inputs
+from samestep.tasks.task import Task
 
-SLICES = 4  # against one loop of their length
 
-
-def shares(cell: Cell, expected: Expected, count: int) -> list[float]:
+def shares(cell: Cell, task: Task, count: int) -> list[float]:
     assert cell.program and cell.pacer
     python, *script = cell.program.setup.command
     wrapped = with_command(cell.program, python, str(Path(__file__).resolve().with_name("self_timed.py")), *script)
-    batches, found = inputs.batches(cell.problem, expected.data.count, 8), []
-    with open_session(cell.model_copy(update={"program": wrapped}), expected, LOG, 600) as session:
-        runner = RunnerLane(session, expected)
-        runner.warm_up()
+    batches, found = inputs.batches(cell.problem, task.data.count, 8), []
+    with open_session(cell.model_copy(update={"program": wrapped}), task, LOG, 600) as session:
+        runner = RunnerLane(session, task)
+        warm_up(runner)
         with pacer_lane(cell.pacer, cell.threads, LOG) as pacer:
             for _ in range(count):
                 with runner.turn():
                     runner.restart()  # both sides take the same steps, since late ones need not cost what early ones do
-                slices = run_heat([pacer, runner], SLICES)[1]
+                slices, _ = take_visit(runner, pacer)
                 with runner.turn():
-                    session.load(expected.weights())
-                    alone = session.run("alone", batches[: max(10, SLICES * runner.steps)])[0]["steps_per_s"]
+                    session.load(task.weights())
+                    alone = session.run("alone", batches[: max(10, len(slices) * runner.steps)])[0]["steps_per_s"]
                 found.append(statistics.harmonic_mean([steps / seconds for steps, seconds in slices]) / alone)
     return found
 
 
 def main() -> None:
     settings = read_settings("runners=numpy,torch,jax", "models=mlp", "rounds=20")
-    with hold_machine(alone=True):
-        for cell, expected in runnable_cells(settings):
-            share, low, high = geometric_estimate(shares(cell, expected, settings.round_count))
+    with hold_machine("a benchmark", alone=True):
+        for cell, task in runnable_cells(settings):
+            share, low, high = geometric_estimate(shares(cell, task, settings.rounds or 4))
             print(f"{cell.label}: {share:.3f} ({low:.3f} to {high:.3f}) of its speed alone", flush=True)
 
 

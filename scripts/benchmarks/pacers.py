@@ -8,40 +8,33 @@ import math
 import statistics
 from pathlib import Path
 
-from common import LOG, read_settings, runnable_cells, with_command
+from common import LOG, read_settings, relative_rate, runnable_cells, warm_up, with_command
 
-from samestep.analyse.intervals import rate, relative_rate
-from samestep.measure.heat import RunnerLane
-from samestep.measure.machine import hold_machine
-from samestep.measure.round import TURNS, pacer_lane
-from samestep.measure.session import open_session
+from samestep.driver.session import open_session
+from samestep.hardware.lock import hold_machine
+from samestep.measure.lanes import RunnerLane, pacer_lane
 from samestep.plan.cells import Cell
-from samestep.prepare.expected import Expected
+from samestep.tasks.task import Task
 
 CANDIDATES = ("product", "interpreter", "memory")
 
 
-def one_round(cell: Cell, expected: Expected) -> dict[str, float]:
+def one_round(cell: Cell, task: Task) -> dict[str, float]:
     script = str(Path(__file__).resolve().with_name("pacer_candidate.py"))
     assert cell.pacer
     programs = {"pacer": cell.pacer} | {x: with_command(cell.pacer, "{python}", script, x) for x in CANDIDATES}
     with contextlib.ExitStack() as stack:
-        runner = RunnerLane(stack.enter_context(open_session(cell, expected, LOG, 600)), expected)
-        runner.warm_up()
+        runner = RunnerLane(stack.enter_context(open_session(cell, task, LOG, 600)), task)
+        warm_up(runner)
         pacers = {name: stack.enter_context(pacer_lane(x, cell.threads, LOG)) for name, x in programs.items()}
-        around, own = [[lane.take_slice() for lane in pacers.values()]], []
-        for _ in range(TURNS):
-            own.append(runner.take_slice())
-            around.append([lane.take_slice() for lane in pacers.values()])
-    paces = (relative_rate(own, slices) for slices in zip(*around, strict=True))
-    return {"raw": rate(own), **dict(zip(pacers, paces, strict=True))}
+        return {"raw": relative_rate(runner, None)} | {name: relative_rate(runner, x) for name, x in pacers.items()}
 
 
 def main() -> None:
     settings = read_settings("runners=numpy,keras-torch,tch", "models=mlp", "rounds=8")
     cells = list(runnable_cells(settings))
-    with hold_machine(alone=True):
-        rounds = [[one_round(*pair) for pair in cells] for _ in range(settings.round_count)]
+    with hold_machine("a benchmark", alone=True):
+        rounds = [[one_round(*pair) for pair in cells] for _ in range(settings.rounds or 4)]
     print(f"Standard deviation over {len(rounds)} rounds\n{'':28}" + "".join(f"{name:>13}" for name in rounds[0][0]))
     for (cell, _), own in zip(cells, zip(*rounds, strict=True), strict=True):
         spreads = (statistics.stdev(math.log(x[name]) for x in own) for name in own[0])

@@ -11,30 +11,30 @@ from dataclasses import replace
 from common import LOG, read_settings, runnable_cells
 
 from samestep.analyse.rows import grouped
+from samestep.driver.session import open_session
 from samestep.measure.checks import Checked, check_parity
-from samestep.measure.session import open_session
 from samestep.plan.cells import Cell, Problem
-from samestep.prepare.expected import expect
 from samestep.reference.parity import under_sgd
+from samestep.tasks import make_task
 
 
 def _checks(cells: list[Cell], problem: Problem, seeds: range) -> list[list[Checked]]:
     """For each seed, each cell's check."""
-    first, checks = expect(problem, LOG), []
+    first, checks = make_task(problem, LOG), []
     with contextlib.ExitStack() as stack:
         own = (cell.model_copy(update={"problem": problem}) for cell in cells)
         sessions = [stack.enter_context(open_session(cell, first, LOG, 10**6)) for cell in own]
         for seed in seeds:
-            expected = replace(first, problem=problem.model_copy(update={"seed": seed}))
-            checks.append([check_parity(session, expected, explain=False) for session in sessions])
+            task = replace(first, problem=problem.model_copy(update={"seed": seed}))
+            checks.append([check_parity(session, task, explain=False) for session in sessions])
             for kind in ("trials", "unbiased") if seed else ():  # hundreds of them would fill the cache
-                shutil.rmtree(expected.beside_trials(kind), ignore_errors=True)
+                shutil.rmtree(task.beside_trials(kind), ignore_errors=True)
     return checks
 
 
 def main() -> None:
     settings = read_settings("runners=torch,jax", "models=resnet,gpt", "rounds=200")
-    seeds = range(settings.seed, settings.seed + settings.round_count)
+    seeds = range(settings.seed, settings.seed + (settings.rounds or 1))
     for cells in grouped((cell for cell, _ in runnable_cells(settings)), lambda cell: cell.problem.key).values():
         for problem in filter(None, (cells[0].problem, under_sgd(cells[0].problem))):
             for cell, checks in zip(cells, zip(*_checks(cells, problem, seeds), strict=True), strict=True):

@@ -1,9 +1,10 @@
 """Does a second, independent run confirm the first one's rankings?
 
 Usage: python scripts/benchmarks/repeatability.py FIRST SECOND [KEY=VALUE...]
-Each is a record, or a folder in which the matrix is run unless it is measured there already.
+Each is a folder in which the matrix is run unless it is measured there already.
 """
 
+import contextlib
 import itertools
 import statistics
 import subprocess
@@ -11,18 +12,19 @@ import sys
 from pathlib import Path
 
 from samestep.analyse.rows import Row, make_rows
-from samestep.store.records import read_entries
+from samestep.workflow.state import read_chosen
 
 
-def run_matrix(folder: Path, settings: list[str]) -> list[Path]:
+def run_matrix(folder: Path, settings: list[str]) -> list[Row]:
     folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "samestep", "run", "--cores", "4", "results/matrix.csv", "--config", *settings]
     subprocess.run(command, cwd=folder, check=True)
-    return sorted(folder.glob("results/records/*.json"))
+    with contextlib.chdir(folder):
+        return make_rows(read_chosen(""))
 
 
 def read_run(path: Path, settings: list[str]) -> dict[object, Row]:
-    rows = make_rows(read_entries([path] if path.is_file() else run_matrix(path, settings)))
+    rows = run_matrix(path, settings)
     return {row.entry.identity: row for row in rows if row.speed and row.speed.low and not row.entry.study}
 
 

@@ -11,12 +11,16 @@ from samestep.disks import explain
 Status = Literal["ok", "wrong", "failed", "timeout", "unsupported", "unavailable"]
 
 
+def printable(text: str) -> str:
+    """Escapes line breaks and control characters."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 class UserError(Exception):
     """Something that the user can fix, as one sentence with the cause and the fix."""
 
     def __init__(self, message: str) -> None:
-        # It may quote what the user wrote, line breaks and all.
-        super().__init__("".join(x if x.isprintable() else ascii(x)[1:-1] for x in message))
+        super().__init__(printable(message))  # it may quote what the user wrote, line breaks and all
 
 
 class CellError(Exception):

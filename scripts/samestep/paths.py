@@ -14,7 +14,7 @@ TEMPLATES = WORKFLOW / "reports" / "templates"
 
 # Relative to the folder in which a command runs.
 RESULTS = Path("results")
-ROUNDS = RESULTS / "rounds"
+COMPARISONS = RESULTS / "comparisons"
 RECORDS = RESULTS / "records"
 LOGS = RESULTS / "logs"
 REPORTS = Path("reports")

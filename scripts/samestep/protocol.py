@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictStr
 from samestep.network.layers import Layer, Residual, Shape
 from samestep.network.optimizers import Optimizer
 from samestep.schema import Frozen
-from samestep.terms import Device, Precision, Task
+from samestep.terms import Device, Precision, TaskName
 
 _IN_EVERY_LAYER = {"kernel": 0, "stride": 0, "padding": 0}
 
@@ -23,7 +23,7 @@ class Setup(Frozen):
     device: Device
     precision: Precision
     threads: int
-    task: Task
+    task: TaskName
     batch: int
     batch_varies: bool
     shuffle: bool

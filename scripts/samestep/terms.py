@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 Device = Literal["cpu", "cuda", "rocm", "metal", "mlx", "ane", "wgpu"]
 Precision = Literal["fp32", "tf32", "bf16", "fp16"]
-Task = Literal["train", "infer"]
+TaskName = Literal["train", "infer"]
 Extra = Literal["profile", "varying-batch"]
 BasicLayerType = Literal["dense", "conv", "relu", "tanh", "maxpool", "flatten"]  # those of protocol 1
 LayerType = Literal[BasicLayerType, "batchnorm", "layernorm", "gelu", "avgpool", "residual", "embedding", "attention"]

@@ -7,20 +7,20 @@ const figure = value => value == null ? "" : d3.format(",.3r")(value);
 const nameOf = row => row.device === "cpu" ? row.name : `${row.name} (${row.device})`;
 const style = {fontSize: "12px", fontFamily: "inherit"};
 
-/** Blue for the row that the others are held against, and for those within noise of it. */
+/** Blue for the row that the others are held against, and for those that are the same as it. */
 function colourOf(row, base) {
   if (row.framework === about.featured) return "var(--featured)";
   if (row.reference) return "var(--reference)";
+  if (verdict(row, base) === "undecided") return "var(--undecided)";
   return ["faster", "slower"].includes(verdict(row, base)) ? "var(--rest)" : "var(--lead)";
 }
 
-/** How a row's speed stands to another's of its contest. The report's own test has listed each row's ties. */
+/** How a row's speed stands to another's of its contest. Each row lists the rows below it that it does not beat. */
 function verdict(row, base) {
   if (!row.speed || !base?.speed) return "";
   if (row === base) return "baseline";
-  if (!row.speed[1] || !base.speed[1]) return "too few rounds";
   const [upper, lower] = row.place < base.place ? [row, base] : [base, row];
-  return upper.ties?.includes(lower.place) ? "within noise" : upper === row ? "faster" : "slower";
+  return ["same", "undecided"].find(word => upper[word]?.includes(lower.place)) ?? (upper === row ? "faster" : "slower");
 }
 
 function speedChart(width, contest, rows, base, label, relative) {

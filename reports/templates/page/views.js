@@ -29,13 +29,14 @@ function answers(contests, state) {
   const where = [...new Set(contests.map(contest => contest.processor))], days = contests.flatMap(contest => contest.dates);
   const line = contest => element("li", {},
     element("a", {href: addressOf({...state, model: contest.model})}, contest.name), `, ${contest.about}`,
-    where.length > 1 && `, on ${contest.processor}`, ". ", element("strong", {}, contest.claim[0]), `: ${contest.claim[1]}.`);
+    where.length > 1 && `, on ${contest.processor}`, ". ", element(contest.claim[2] ? "strong" : "span", {}, contest.claim[0]), `: ${contest.claim[1]}.`);
   return [
     element("p", {class: "faint"}, `On ${where.join(" and ")}`, days.length > 0 && `, ${d3.max(days)}`, ". Brackets hold a ratio's 99% interval."),
     element("ul", {}, contests.map(line)),
     element("p", {class: "faint"}, [
-      ["lead", `${state.baseline || "fastest"}, or within noise`],
-      ["rest", state.baseline ? "beyond noise" : "slower"],
+      ["lead", `${state.baseline || "fastest"}, or the same`],
+      ["rest", state.baseline ? "faster or slower" : "slower"],
+      ["undecided", "undecided"],
       state.model && ["reference", "reference, no framework"],
       about.featured && ["featured", about.featured],
     ].filter(Boolean).flatMap(([colour, meaning]) => [element("span", {style: `color: var(--${colour})`}, " ■\u00a0"), meaning])),
@@ -112,9 +113,9 @@ function rowDetails(contest, row, past) {
     Memory: row.memory && `${figure(row.memory)} MB at the peak` + (row.added ? `, of which the work added ${figure(row.added)}` : ""),
     Notes: row.notes?.join("; "),
   };
-  const headings = ["round", contest.unit, "start-up s", "parity", "other work"].map(name => element("th", {scope: "col"}, name));
-  const round = ([speed, startup, parity, busy], at) =>
-    element("tr", {}, [at + 1, figure(speed), figure(startup), figure(parity), d3.format(".0%")(busy)].map(cell => element("td", {}, cell)));
+  const headings = ["round", contest.unit, "start-up s", "parity", "other work", "visits"].map(name => element("th", {scope: "col"}, name));
+  const round = ([speed, startup, parity, busy, visits], at) =>
+    element("tr", {}, [at + 1, figure(speed), figure(startup), figure(parity), d3.format(".0%")(busy), visits].map(cell => element("td", {}, cell)));
   const points = past?.map(([day, speed, version]) => [day, speed, "", version]);
   return [
     element("h2", {id: "details-title"}, `${nameOf(row)} on ${contest.title}`),

@@ -10,7 +10,7 @@ from samestep.errors import CellError
 from samestep.plan.environments import environment_folder, read_spec
 from samestep.plan.manifests import Runner
 from samestep.plan.programs import Programs
-from samestep.store.records import Entry
+from samestep.store.entries import Entry
 from samestep.terms import DEVICES, PLATFORMS, Device, Platform
 
 

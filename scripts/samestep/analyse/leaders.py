@@ -1,9 +1,11 @@
 """Who leads a contest, and how surely."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from samestep.analyse.intervals import Verdict
 from samestep.analyse.rows import Row, grouped
 from samestep.errors import UserError, unknown
 from samestep.plan.manifests import Runner
@@ -11,18 +13,18 @@ from samestep.plan.manifests import Runner
 
 @dataclass(frozen=True)
 class Frameworks:
-    """Whose kernels each runner uses, and which framework the report features."""
+    """Whose kernels each row uses, and which framework the report features."""
 
-    built_on: Mapping[str, str] = field(default_factory=dict)  # by runner, for those that wrap another framework
     featured: str = ""
+    built_on: Mapping[str, str] = field(default_factory=dict)  # by runner, for records that do not say
 
     @classmethod
     def of(cls, runners: Mapping[str, Runner], featured: str = "") -> "Frameworks":
-        return cls({name: runner.about.built_on for name, runner in runners.items()}, featured)
+        return cls(featured, {name: runner.about.built_on for name, runner in runners.items()})
 
     def base(self, row: Row) -> str:
         """The framework that does the row's work. A wrapper is no rival of that one."""
-        return self.built_on.get(row.entry.runner) or row.entry.framework
+        return row.entry.built_on or self.built_on.get(row.entry.runner) or row.entry.framework
 
     def name(self, row: Row) -> str:
         """That framework, with the wrapper through which the row uses it."""
@@ -48,14 +50,11 @@ def best_rows(contest: Sequence[Row], key: Callable[[Row], str]) -> list[Row]:
 
 class Lead(NamedTuple):
     row: Row  # the highest figure among the frameworks
-    tied: list[Row]  # the best rows of its rivals that it does not beat
+    same: list[Row]  # the best rows of those rivals that are the same within the margin
+    undecided: list[Row]  # and of those that it may or may not beat
     next_best: Row | None  # the best row of a rival
     lines: list[Row]  # the reference lines
     frameworks: int  # how many have a result, not counting wrappers
-
-    @property
-    def ranked(self) -> bool:
-        return all(row.rank is not None for row in (self.row, *self.tied))
 
 
 def lead(contest: Sequence[Row], frameworks: Frameworks | None = None) -> Lead | None:
@@ -63,8 +62,20 @@ def lead(contest: Sequence[Row], frameworks: Frameworks | None = None) -> Lead |
         return None
     best, *rivals = entrants
     lines = [row for row in contest if row.speed and row.entry.reference_line]
-    tied = [row for row in rivals if not best.beats(row)]
-    return Lead(best, tied, rivals[0] if rivals else None, lines, len(entrants))
+    by_verdict = grouped(rivals, best.against)
+    same, undecided = by_verdict.get("same", []), by_verdict.get("undecided", [])
+    return Lead(best, same, undecided, rivals[0] if rivals else None, lines, len(entrants))
+
+
+def rival_of(row: Row, contest: Sequence[Row], frameworks: Frameworks) -> Row | None:
+    """Gives the row that a table holds this one against: the leader, or for the leader the next framework's best."""
+    found = lead(contest, frameworks)
+    timed = [other for other in contest if other.speed and other is not row]
+    if not (row.speed and timed):
+        return None
+    if found and found.row is not row:
+        return found.row
+    return (found and found.next_best) or timed[0]
 
 
 class Standing(NamedTuple):
@@ -72,9 +83,7 @@ class Standing(NamedTuple):
 
     row: Row
     rival: Row | None  # the fastest of them
-    ahead: int  # how many beat it
-    level: int
-    behind: int
+    verdicts: Counter[Verdict]  # how many of them it is faster than, slower than, and so on
 
 
 def standing(contest: Sequence[Row], frameworks: Frameworks) -> Standing | None:
@@ -83,5 +92,4 @@ def standing(contest: Sequence[Row], frameworks: Frameworks) -> Standing | None:
         return None
     others = [x for x in contest if not frameworks.features(x) and frameworks.base(x) != frameworks.featured]
     rivals = best_rows(others, frameworks.base)
-    ahead, behind = sum(x.beats(row) for x in rivals), sum(map(row.beats, rivals))
-    return Standing(row, rivals[0] if rivals else None, ahead, len(rivals) - ahead - behind, behind)
+    return Standing(row, rivals[0] if rivals else None, Counter(map(row.against, rivals)))

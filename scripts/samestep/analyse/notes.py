@@ -2,13 +2,15 @@
 
 import statistics
 
-from samestep.analyse.intervals import trend
+from samestep.analyse.samples import trend
 from samestep.store.entries import Entry
+
+UNVERIFIED = "the first release measured it, and did not verify its timed requests"
 
 
 def _drift(entry: Entry) -> float:
-    """The trend within a heat, if it is more than the host's noise gives so few rounds; else 1."""
-    trends = [trend(x) for x in entry.rounds if len(x.slices) >= 8 and not x.disturbance.too_busy]
+    """Gives the trend within a process, if it is more than the host's noise gives so few rounds; else 1."""
+    trends = [found for found in map(trend, entry.rounds) if found]
     if entry.status != "ok" or not trends:
         return 1
     usual, noise = statistics.median(trends), 1.1 + 0.3 / len(trends)
@@ -25,13 +27,17 @@ def notes_on(entry: Entry) -> list[str]:
     training = next((x.training for x in rounds if x.training), None)
     unsettled = 2 * sum(not x.settled for x in rounds) > len(rounds) or drift > 1
     notes = [
-        entry.status == "ok" and len(rounds) == 1 and "one round gives no interval, so no order is claimed",
+        entry.status == "ok" and entry.method == 1 and UNVERIFIED,
         parity and parity.deviation and f"known deviation (limit {parity.limit:g}): {parity.deviation}",
         parity and parity.weak and f"weak check: {parity.weak}",
         parity and parity.too_exact and "it is more exact than fp32 can be, so it probably computes in float64",
         training and training.drift and f"drifted: {training.drift}",
-        unsettled and "its step time had not settled when warm-up ended",
-        drift < 1 and f"it slows as it runs, by {1 - drift:.0%} within a heat",
+        training
+        and training.cut
+        and "its training was cut at step {} of {}; set `epochs` for all".format(*training.cut),
+        entry.status == "ok" and entry.rests_on_busy_visits and "it was timed on a busy machine",
+        unsettled and "its step time had not settled when warm-up ended; see `warm_up`",
+        drift < 1 and f"it slows as it runs, by {1 - drift:.0%} within a process",
         entry.source and not (entry.at and entry.source.endswith(entry.at)) and f"built from {entry.source}",
         rounds and not entry.locked and "the environment is not locked",
     ]

@@ -14,7 +14,7 @@ class Pair(NamedTuple):
 
 def _place(row: Row, runner: str, **changed: object) -> tuple[object, ...]:
     conditions = row.entry.conditions.model_copy(update=changed)
-    return (runner, row.entry.device, row.entry.study, row.entry.machine, row.entry.pacer, conditions)
+    return (runner, row.entry.device, row.entry.study, row.entry.machine, row.entry.pacer, row.entry.method, conditions)
 
 
 def pairs(rows: Sequence[Row]) -> Iterator[Pair]:

@@ -2,25 +2,46 @@
 
 import statistics
 from dataclasses import dataclass
+from functools import cached_property
 
-from samestep.analyse.intervals import Estimate, LogMean
+from samestep.analyse.intervals import Estimate, LogMean, Verdict, verdict_of
 from samestep.analyse.notes import notes_on
+from samestep.analyse.pooling import Spreads
 from samestep.store.entries import TROUBLE, Entry
 from samestep.store.rounds import Parity, Round, Training
 
 _POSSIBLE_SHARE = 1.5  # of the peak: the dense count includes arithmetic that a runner may skip, but not this much
+TOO_FEW_ROUNDS = "too few rounds for an interval; a larger `budget`, or more `rounds`, gives one"
 
 
 @dataclass(frozen=True)
 class Row:
     entry: Entry
-    speed: Estimate | None = None  # the published figure, in images per second; only `ok` rows have one
-    as_clocked: Estimate | None = None  # images per second, with the host's drift in it
-    pace: Estimate | None = None  # images per step of the pacer
-    log_speed: LogMean | None = None
+    log_speed: LogMean | None = None  # only `ok` rows have one
+    log_clocked: LogMean | None = None
+    pacer_speed: float | None = None  # the pacer's usual steps per second
+    spreads: Spreads | None = None
     rank: int | None = None
+    best_of: int = 1  # how many rows, itself included, could have come out first in its place
     peak_gflops: float | None = None  # of its host and processor
     beside: "Row | None" = None  # the cell's other row, if it has both a measurement and a failure
+
+    @cached_property
+    def speed(self) -> Estimate | None:
+        """The published figure, in images per second."""
+        return self.log_speed.estimate(self.best_of) if self.log_speed else None
+
+    @property
+    def as_clocked(self) -> Estimate | None:
+        """Images per second, with the host's drift in it."""
+        if not self.pacer_speed:
+            return self.speed
+        return self.log_clocked.estimate() if self.log_clocked else None
+
+    @property
+    def pace(self) -> Estimate | None:
+        """Images per step of the pacer."""
+        return self.speed.times(1 / self.pacer_speed) if self.speed and self.pacer_speed else None
 
     @property
     def runner(self) -> str:
@@ -29,29 +50,27 @@ class Row:
     @property
     def contest(self) -> tuple[object, ...]:
         """Rows compete only within one contest."""
-        return (self.entry.study, self.entry.conditions, self.entry.machine, self.entry.pacer)
+        return (self.entry.study, self.entry.conditions, self.entry.machine, self.entry.pacer, self.entry.method)
 
     @property
     def day(self) -> str:
         return self.entry.date.date().isoformat()
 
     def beats(self, other: "Row") -> bool:
-        return bool(self.log_speed and other.log_speed and self.log_speed.exceeds(other.log_speed))
+        return self.against(other) == "faster"
 
     def over(self, other: "Row") -> float | None:
         """How many times as fast as the other row this one is."""
         return self.speed.value / other.speed.value if self.speed and other.speed else None
 
     def ratio(self, other: "Row") -> Estimate:
-        """The same for two measured rows, with the interval that decides which beats which."""
+        """The same for two measured rows, with the interval that decides the verdict."""
         assert self.log_speed and other.log_speed
         return self.log_speed.over(other.log_speed)
 
-    def against(self, other: "Row") -> str:
-        """The only wording of a comparison, so that a tie never reads as a win."""
-        if not all(row.speed and row.speed.low is not None for row in (self, other)):
-            return "too few rounds to tell"
-        return "faster" if self.beats(other) else "slower" if other.beats(self) else "within noise"
+    def against(self, other: "Row") -> Verdict:
+        """Gives the verdict on this row's speed, held against another's."""
+        return verdict_of(self.ratio(other)) if self.log_speed and other.log_speed else "undecided"
 
     @property
     def first(self) -> Round | None:
@@ -115,4 +134,5 @@ class Row:
         """What a reader should know before quoting this row."""
         impossible = (self.peak_share or 0) > _POSSIBLE_SHARE
         beyond = "it is faster than the processor's measured peak allows, so it must skip work" if impossible else ""
-        return [note for note in (*notes_on(self.entry), beyond, self._other_outcome()) if note]
+        unknown = TOO_FEW_ROUNDS if self.speed and self.speed.low is None else ""
+        return [note for note in (unknown, *notes_on(self.entry), beyond, self._other_outcome()) if note]

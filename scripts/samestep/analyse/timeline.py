@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from samestep.analyse.intervals import standing_of
 from samestep.analyse.rows import Row, grouped
 from samestep.analyse.steps import Speeds
 
@@ -31,7 +30,7 @@ def _lines(rows: Sequence[Row]) -> list[list[Row]]:
 
 def _measured(line: Sequence[Row]) -> tuple[list[Row], Speeds]:
     measured = [row for row in line if row.speed]
-    return measured, Speeds([list(map(standing_of, row.entry.rounds)) for row in measured])
+    return measured, Speeds([row.log_speed for row in measured if row.log_speed])
 
 
 def timelines(rows: Sequence[Row]) -> list[list[Point]]:

@@ -3,10 +3,10 @@
 import statistics
 from collections.abc import Sequence
 
-from samestep.analyse.intervals import rate
 from samestep.analyse.rows import grouped
+from samestep.analyse.samples import counted_visits, rate
 from samestep.plan.programs import HANDICAPS
-from samestep.store.records import Entry
+from samestep.store.entries import Entry
 
 THROTTLED = 0.02
 DRIFT = 1.2  # between the pacer's fastest and slowest tenth of rounds
@@ -17,18 +17,20 @@ def machine_warnings(entries: Sequence[Entry], advice: bool = True) -> list[str]
     measured = [entry for entry in entries if entry.status == "ok"]
     rounds = [x for entry in measured for x in entry.rounds]
     warnings = []
-    if busy := [x.disturbance.busy for x in rounds if x.disturbance.too_busy]:
+    if busy := [entry for entry in measured if entry.rests_on_busy_visits]:
+        most = max(visit.disturbance.busy for entry in busy for x in entry.rounds for visit in x.visits)
         study = f" --study {measured[0].study}" if measured[0].study else ""
         warnings.append(
-            f"The machine was busy in {len(busy)} of {len(rounds)} rounds: other work took up to {max(busy):.0%} of "
-            "its CPUs." + advice * f" To measure those rounds again, run: samestep redo --busy{study}"
+            f"The machine was busy while {len(busy)} of {len(measured)} rows were timed: other work took up to "
+            f"{most:.0%} of its CPUs." + advice * f" To measure those rows again, run: samestep redo --busy{study}"
         )
-    if held := sum(x.disturbance.throttled > THROTTLED or x.disturbance.overheated for x in rounds):
-        warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(rounds)} rounds.")
+    disturbances = [visit.disturbance for x in rounds for visit in x.visits]
+    if held := sum(x.throttled > THROTTLED or x.overheated for x in disturbances):
+        warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(disturbances)} visits.")
     for own in grouped(measured, lambda entry: (entry.pacer, entry.conditions.threads)).values():
-        # A busy round slows the pacer more than the runner, and has a warning of its own.
-        calm = (x for entry in own for x in entry.rounds if not x.disturbance.too_busy)
-        speeds = [rate(x.pacer_slices) for x in calm if x.pacer_slices]
+        by_round = (visits for entry in own for visits in counted_visits(entry))
+        paced = ([one for visit in visits for one in visit.pacer_slices] for visits in by_round)
+        speeds = [rate(slices) for slices in paced if slices]
         if len(speeds) > 2:
             slow, *_, fast = statistics.quantiles(speeds, n=10, method="inclusive")
             if fast / slow > DRIFT:

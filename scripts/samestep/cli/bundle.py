@@ -55,7 +55,7 @@ def _own_logs() -> list[Path]:
     """The logs that are named after packaged runners and models alone, newest first."""
     runners = find_runners().values()
     names = [*(x.name for x in runners), *(x.folder.name for x in runners), *os.listdir(paths.ENVIRONMENTS)]
-    known = _words("-".join([*names, *BUILT_IN, *DEVICES, "build-check-lock-log-matrix-report-review"]))
+    known = _words("-".join([*names, *BUILT_IN, *DEVICES, "build-check-lock-log-matrix-report"]))
     logs = (
         path
         for path in paths.LOGS.rglob("*.log")

@@ -1,6 +1,5 @@
 """`samestep check`: tries runners against the protocol and the reference. Stores no result."""
 
-import statistics
 from pathlib import Path
 from typing import Annotated
 
@@ -8,47 +7,61 @@ import typer
 
 from samestep import paths
 from samestep.cli.options import Config, ConfigFile, settings_from
-from samestep.errors import CellError, Status, UserError
+from samestep.errors import Status, UserError
+from samestep.measure.requests import FIRST_LOOK, Entrant, Rules
 from samestep.plan.cells import Cell
 from samestep.plan.selection import find_machine, select_cells
+from samestep.store.entries import Entry, make_entry
 
 
 def _log(cell: Cell) -> Path:
     return paths.LOGS / f"check-{cell.runner}-{cell.problem.network.name}-{cell.device}.log"
 
 
-def _try(cell: Cell, timeout: float, full: bool, speed: bool, any_device: bool) -> tuple[Status, list[str]]:
-    from samestep.measure.checks import check_in_full, check_parity, check_under_sgd
-    from samestep.measure.session import open_session
-    from samestep.measure.verification import time_and_verify
-    from samestep.prepare.expected import expect
+def _findings(entry: Entry, speed: bool) -> list[str]:
+    """Gives the lines that say what a check found."""
+    from samestep.analyse.samples import clocked_speed
 
-    log = _log(cell)
-    try:
-        expected = expect(cell.problem, log)
-        with open_session(cell, expected, log, timeout, any_device=any_device) as session:
-            checked = check_parity(session, expected)
-            facts = [f"parity {checked.parity.score:.3g}", f"version {session.version}", f"on {session.device}"]
-            fault = checked.fault
-            if full and not fault:
-                training, fault = check_in_full(session, expected)
-                facts += [f"accuracy {training.accuracy:.4f}", training.drift] if training else []
-                facts += [f"loss {training.loss:.4f}"] if training and training.loss else []
-            if not fault:
-                slices = time_and_verify(session, expected, checked.parity.limit, turns=16 if speed else 1)
-                rate = statistics.median(steps / seconds for steps, seconds in slices)
-                facts += [f"roughly {rate * cell.problem.batch:,.0f} img/s"] if speed else []
-        if not fault and (second := check_under_sgd(cell, expected, log, timeout, any_device)):
-            facts.insert(1, f"under SGD {second.parity.score:.3g}")
-            checked, fault = second if second.fault else checked, second.fault
-    except CellError as error:
-        return error.status, [error.reason, *([f"log: {log}"] if error.status in ("failed", "timeout") else [])]
-    if not fault:
-        facts += ["more exact than fp32 can be"] if checked.parity.too_exact else []
-        facts += [checked.parity.deviation, checked.parity.weak and f"weak check: {checked.parity.weak}"]
-        return "ok", [", ".join(filter(None, facts))]
-    tensors = checked.median.tensors.items()
-    return "wrong", [fault, *(f"{name:26} error {error:8.2g}  score {score:8.3g}" for name, (error, score) in tensors)]
+    if entry.status != "ok":
+        checks = (check for round_ in entry.rounds for check in (round_.parity, round_.under_sgd) if check)
+        tensors = (item for check in checks for item in check.tensors.items())
+        return [
+            entry.reason,
+            *(f"{name:26} error {error:8.2g}  score {score:8.3g}" for name, (error, score) in tensors),
+        ]
+    round_ = entry.rounds[0]
+    parity, training = round_.parity, round_.training
+    assert parity
+    facts = [f"parity {parity.score:.3g}"]
+    if round_.under_sgd:
+        facts.append(f"under SGD {round_.under_sgd.score:.3g}")
+    facts += [f"version {round_.version}", f"on {round_.details.get('ran on', entry.device)}"]
+    if training:
+        facts += [f"accuracy {training.accuracy:.4f}", training.drift]
+    if training and training.loss:
+        facts.append(f"loss {training.loss:.4f}")
+    if speed:
+        facts.append(f"roughly {clocked_speed(entry):,.0f} img/s")
+    if parity.too_exact:
+        facts.append("more exact than fp32 can be")
+    facts += [parity.deviation, parity.weak and f"weak check: {parity.weak}"]
+    return [", ".join(filter(None, facts))]
+
+
+def _try(cell: Cell, rules: Rules) -> tuple[Status, list[str]]:
+    """Puts one process of a cell through the bench, with a log that is kept nowhere."""
+    from samestep.measure.bench import Bench
+    from samestep.questions.fixed import FixedRounds
+    from samestep.questions.loop import answer
+    from samestep.store.log import Log
+
+    if cell.outcome:
+        return cell.outcome.status, [cell.outcome.reason]
+    cell = cell.model_copy(update={"may_cut_training": False, "pacer": None})
+    entrant, log = Entrant(cell, make_entry(cell, "", None, series="check"), _log(cell)), Log()
+    answer(FixedRounds([entrant], 1, visits=FIRST_LOOK if rules.timed else 1), Bench(rules), log)
+    entry = log.trouble(entrant.entry) or log.so_far(entrant.entry)
+    return entry.status, _findings(entry, speed=rules.timed)
 
 
 def check(
@@ -66,8 +79,6 @@ def check(
     ] = None,
 ) -> None:
     """Check that runners compute what the reference does. Exits 1 on an outcome that the manifest does not expect."""
-    from samestep.measure.machine import hold_machine
-
     settings = settings_from(config, configfile, runners=runners)
     machine = find_machine(settings.replace(device="cpu") if any_device else settings)
     if any_device:
@@ -82,11 +93,8 @@ def check(
     for cell in (cells := select_cells(settings, machine)):  # those that differ in a size or a version share a log
         _log(cell).unlink(missing_ok=True)
     for cell in cells:
-        if cell.outcome:
-            status, lines = cell.outcome.status, [cell.outcome.reason]
-        else:
-            with hold_machine(alone=speed):
-                status, lines = _try(cell, settings.timeout, full, speed, any_device)
+        rules = Rules(f"checking {cell.label}", settings.timeout, timed=speed, in_full=full, any_device=any_device)
+        status, lines = _try(cell, rules)
         foreseen = status == cell.about.expect.get(cell.problem.network.name)
         print(f"{cell.label}: {status}{' (as expected)' if foreseen else ''}: " + "\n    ".join(lines), flush=True)
         good &= foreseen or status in ("ok", "unsupported")

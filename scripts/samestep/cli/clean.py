@@ -55,19 +55,20 @@ def clean(
 
     `history` is no part of the cache, nor of `all`: it drops from results/records/ all that the report does not show.
     """
-    from samestep.measure.machine import hold_machine
+    from samestep.hardware.lock import hold_machine
 
     for part in set(parts or ()) - {*_PARTS, "all", "history"}:
-        raise UserError(unknown("part of the cache", part, [*_PARTS, "all"]))
+        raise UserError(unknown("part of the cache", part, [*_PARTS, "all", "history"]))
     if parts and "history" in parts:
-        from samestep.store.history import drop_history
+        from samestep.store.moving import drop_history
         from samestep.workflow.state import all_chosen
 
-        print(f"Dropped {drop_history(all_chosen())} earlier entries from {paths.RECORDS}.")
+        entries, rounds = drop_history(all_chosen())
+        print(f"Dropped from {paths.RECORDS}: {entries} earlier entries, and {rounds} rounds that no longer counted.")
         if not (parts := [part for part in parts if part != "history"]):
             return
     if parts:
-        with hold_machine(alone=True):  # so that no job is using them
+        with hold_machine("cleaning the cache", alone=True):  # so that no job is using them
             for part in _PARTS if "all" in parts else parts:
                 _remove(paths.cache() / part)
     print(paths.cache())

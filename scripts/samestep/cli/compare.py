@@ -7,11 +7,13 @@ from typing import Annotated
 
 import typer
 
+from samestep import paths
 from samestep.cli.options import Config, ConfigFile, for_one_cell, settings_from, with_default_model
 from samestep.errors import UserError
 from samestep.files import write_atomically
 
 _SIDE = "RUNNER, RUNNER@VERSION, RUNNER@PATH of a checkout or wheel, or RUNNER@PATH#REVISION."
+COMPARE_S = 160
 _BUSY_SHARE = 0.1  # of the heats
 
 
@@ -22,7 +24,7 @@ def compare(
     device: Annotated[str | None, typer.Option(help="The device; cpu by default.")] = None,
     budget: Annotated[
         float, typer.Option(min=0, help="Seconds of heats for each model, after which it answers anyway.")
-    ] = 160,
+    ] = COMPARE_S,
     margin: Annotated[float, typer.Option(min=0, help="Percent within which two speeds count as the same.")] = 3,
     fail_if_slower: Annotated[
         float | None, typer.Option(min=0, max=99, metavar="PERCENT", help="Exit 1 if B is slower, by this or more.")
@@ -40,6 +42,7 @@ def compare(
 ) -> None:
     """Check two runners or versions, and time them against each other until the answer is clear."""
     from samestep.render import comparisons
+    from samestep.store.log import SUFFIX, Log, new_name
     from samestep.workflow.comparison import keep, run_comparison
 
     if as_json and markdown:
@@ -48,7 +51,10 @@ def compare(
     settings = settings if model else with_default_model(settings)
     threshold = None if fail_if_slower is None else 1 - fail_if_slower / 100
     each = [for_one_cell(settings.replace(models=name), "compare") for name in settings.models]
-    keep(results := [run_comparison(a, b, own, budget, margin / 100, threshold) for own in each])
+    name = new_name()
+    log = Log(paths.COMPARISONS / f"{name}{SUFFIX}")
+    results = [run_comparison((a, b), name, own, log, budget, margin / 100, threshold) for own in each]
+    keep(results, paths.COMPARISONS / f"{name}.json")
     if benchmark_json:
         write_atomically(benchmark_json, comparisons.as_benchmark_json(results))
     if as_json:

@@ -8,7 +8,7 @@ from samestep import paths
 from samestep.errors import CellError
 from samestep.explore.search import NAME, Explorer, Finding, selector
 from samestep.hardware.host import slug
-from samestep.measure.machine import hold_machine
+from samestep.hardware.lock import hold_machine
 from samestep.plan.cells import Cell
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
@@ -65,7 +65,7 @@ def explore(settings: Settings, machine: Machine, count: int, any_device: bool) 
         try:
             if cell.outcome:
                 raise CellError(cell.outcome.status, cell.outcome.reason)
-            with hold_machine(alone=False), explorer:
+            with hold_machine(f"exploring {label}", alone=False), explorer:
                 explorer.explore(count)
         except CellError as error:
             print(f"{label}: {error.status}: {error.reason}", flush=True)

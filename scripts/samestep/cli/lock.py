@@ -17,7 +17,7 @@ def lock(
     platform: Annotated[str | None, typer.Option(help="Lock for this platform only.")] = None,
 ) -> None:
     """Refresh the locks of these environments, or of all."""
-    from samestep.measure.machine import hold_machine
+    from samestep.hardware.lock import hold_machine
     from samestep.prepare.environments import solve
 
     packaged = {path.parent.name: path.parent for path in sorted(paths.ENVIRONMENTS.glob(f"*/{SPEC}"))}
@@ -32,7 +32,7 @@ def lock(
         for target in (target for target in spec.platforms if platform in (None, target)):
             requirements = spec.requirements(target)
             try:
-                with hold_machine(alone=False):  # `samestep clean` waits for this
+                with hold_machine(f"locking {folder.name}", alone=False):  # `samestep clean` waits for this
                     solved = solve(requirements, target, paths.LOGS / f"lock-{folder.name}.log")
             except CellError as error:
                 failures += 1

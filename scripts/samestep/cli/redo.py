@@ -1,4 +1,4 @@
-"""`samestep redo`: measures one runner, or the rounds of a busy spell, afresh, and leaves the rest as it is."""
+"""`samestep redo`: measures one runner, or the rows of a busy spell, afresh, and leaves the rest as it is."""
 
 import os
 from typing import Annotated
@@ -17,18 +17,20 @@ def redo(
     model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
     device: Annotated[str | None, typer.Option(help="Only this device.")] = None,
     study: Annotated[str, typer.Option(help="In this study, and not in the matrix.")] = "",
-    busy: Annotated[bool, typer.Option("--busy", help="Only the rounds in which the machine was busy.")] = False,
+    busy: Annotated[bool, typer.Option("--busy", help="Only the rows that were timed on a busy machine.")] = False,
     profile: Annotated[str | None, typer.Option(help="Snakemake's profile, such as a cluster's.")] = None,
     config: Config = None,
     configfile: ConfigFile = None,
 ) -> None:
-    """Measure a runner's rounds, or the busy ones, again, under the settings of the last run in this folder."""
+    """Measure a runner's rows, or those of a busy spell, again, under the settings of the last run in this folder."""
     from samestep.plan.studies import read_study
-    from samestep.workflow.planning import REDO, Redo
+    from samestep.workflow.redoing import REDO, Redo
     from samestep.workflow.state import read_state
 
     if not (runner or busy):
-        raise UserError("name the runner to measure again, or give --busy for the rounds in which the machine was busy")
+        raise UserError(
+            "name the runner to measure again, or give --busy for the rows that were timed on a busy machine"
+        )
     if study:
         read_study(study)  # refuses an unknown name before it becomes part of a path
     # A study sets its own models, so there the choice is made among its cells.

@@ -24,7 +24,7 @@ _RESOLVED = 8 * 2.0**-24  # of a tensor's norm
 
 def applies(expected: Expected) -> bool:
     problem = expected.problem
-    return "batchnorm" in problem.network.kinds and (problem.network.task, problem.precision) == ("train", "fp32")
+    return "batchnorm" in problem.network.kinds and problem.precision == "fp32"
 
 
 def faulty_answers(expected: Expected) -> Path:
@@ -58,8 +58,8 @@ def _size(tensors: Weights) -> float:
     return norm(np.concatenate(tensors, axis=None))
 
 
-def lookalike(expected: Expected, answers: Sequence[Weights]) -> str | None:
+def lookalike(expected: Expected, answers: Sequence[Weights]) -> str:
     """Names the fault if the answers to most trials lean towards it."""
     if applies(expected) and 2 * sum(_leans(expected, *numbered) for numbered in enumerate(answers)) > len(answers):
         return "it is within the parity limit, but it matches the unbiased variance in the normalisation"
-    return None
+    return ""

@@ -1,5 +1,6 @@
 """Tries the known faults, and names the one that reproduces a runner's answer."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -87,7 +88,12 @@ def _name(known: Iterable[Fault | Family], suspects: Sequence[_Suspect]) -> str:
     One trial is not enough: any small error flips the switch that is nearest, and so can look like any other.
     """
     *others, last = suspects
-    for one in sorted(known, key=lambda one: isinstance(one, Family) + 2 * getattr(one, "rough", False)):
+    known = list(known)
+    exact_faults = [one for one in known if isinstance(one, Fault) and not one.rough]
+    fitted_faults = [one for one in known if isinstance(one, Family)]
+    rounding_faults = [one for one in known if isinstance(one, Fault) and one.rough]
+    in_order: list[Fault | Family] = [*exact_faults, *fitted_faults, *rounding_faults]
+    for one in in_order:
         for fault in last.fitted(one) if isinstance(one, Family) else [one]:
             matched = last.matches(fault, _LEFT_ROUGHLY if fault.rough else _LEFT)
             if matched and any(other.matches(fault, _LEFT_ROUGHLY) for other in others):
@@ -95,29 +101,35 @@ def _name(known: Iterable[Fault | Family], suspects: Sequence[_Suspect]) -> str:
     return UNNAMED
 
 
-def _suspect(expected: Expected, cuts: Sequence[list[int]], answer: Weights) -> _Suspect:
-    """The answer to the last of the trials that have these cuts."""
-    data, unit = expected.data, expected.calibration().least_unit
-    trials = [expected.shuffled.trial(number) for number in range(len(cuts))]
-    if expected.problem.network.task == "infer":
-        weights, images = expected.weights(), data.images[trials[-1].batches.ravel()]
-        return _Suspect(trials[-1], answer, unit, lambda x: x.infer(weights, images))
-    loads = [(x.start, np.split(x.batches, cut)) for x, cut in zip(trials, cuts, strict=True)]
-    return _Suspect(trials[-1], answer, unit, lambda x: x.train(loads, data.images, data.labels))
-
-
 @np.errstate(all="ignore")
-def diagnose(
-    expected: Expected, cuts: Sequence[list[int]], answers: Mapping[int, Weights], rate_is_right: bool = False
+def diagnose_training(
+    expected: Expected, cuts: Sequence[list[int]], answers: Mapping[int, Weights], rate_is_right: bool
 ) -> str:
-    """Says which known fault gives these answers, if any does.
+    """Says which known fault gives these weights, if any does.
 
     `answers` holds those of the failed trials by number, at least two. `cuts` says where each trial's batches were cut
     into requests.
     """
-    problem = expected.problem
+    problem, data, unit = expected.problem, expected.data, expected.calibration().least_unit
+    trials = [expected.shuffled.trial(number) for number in range(len(cuts))]
+    loads = [(trial.start, np.split(trial.batches, cut)) for trial, cut in zip(trials, cuts, strict=True)]
+    suspects = []
+    for number in sorted(answers):
+        # The earlier trials are replayed too, since a fault may keep state from one to the next.
+        run = functools.partial(Planted.train, loads=loads[: number + 1], images=data.images, labels=data.labels)
+        suspects.append(_Suspect(trials[number], answers[number], unit, run))
     right = Planted(problem.network, update_of(problem.network))
-    suspects = [_suspect(expected, cuts[: number + 1], answers[number]) for number in sorted(answers)]
-    if problem.network.task == "infer":
-        return _name(faults.in_inference(right), suspects)
     return _name(faults.in_training(right, problem.batch, suspects[-1].still(), rate_is_right), suspects)
+
+
+@np.errstate(all="ignore")
+def diagnose_inference(expected: Expected, answers: Mapping[int, Weights]) -> str:
+    """Says which known fault gives these logits, if any does."""
+    network, unit = expected.problem.network, expected.calibration().least_unit
+    suspects = []
+    for number in sorted(answers):
+        trial = expected.shuffled.trial(number)
+        images = expected.data.images[trial.batches.ravel()]
+        run = functools.partial(Planted.infer, weights=expected.weights(), images=images)
+        suspects.append(_Suspect(trial, answers[number], unit, run))
+    return _name(faults.in_inference(Planted(network, update_of(network))), suspects)

@@ -8,17 +8,18 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from samestep.driver.session import Session, open_session
 from samestep.errors import CellError, Status, UserError
 from samestep.explore.drawing import Written, draw_network, draw_usual_network
 from samestep.explore.shrinking import kinds_in, shrink, traits, without
 from samestep.measure.checks import check_parity
-from samestep.measure.session import Session, open_session
 from samestep.plan.cells import Cell, Outcome
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.plan.sides import parse_version
-from samestep.prepare.expected import Expected, expect
 from samestep.reference.parity import under_sgd
+from samestep.tasks import make_task
+from samestep.tasks.task import Task
 
 NAME = "found"
 _BROKEN: tuple[Status, ...] = ("wrong", "failed", "timeout")
@@ -63,41 +64,41 @@ class Explorer(contextlib.ExitStack):
         self.counts, self.findings = Counter[str](), list[Finding]()
         self.unfinished: Finding | None = None  # the smallest failure so far, while a network is being shrunk
 
-    def _problems(self, network: Written) -> Iterator[tuple[Cell, Expected]]:
+    def _problems(self, network: Written) -> Iterator[tuple[Cell, Task]]:
         (cell,) = select_cells(self._settings.replace(models=NAME, networks={NAME: network}), self._machine)
         if cell.outcome:
             raise CellError(cell.outcome.status, cell.outcome.reason)
         for problem in filter(None, (cell.problem, under_sgd(cell.problem))):
-            expected = expect(problem, self._log)
+            task = make_task(problem, self._log)
             try:
-                expected.calibration()
+                task.calibration()
             except CellError as error:  # it diverges in the reference, which says nothing of the runner
                 raise CellError("unsupported", error.reason) from None
-            yield cell.model_copy(update={"problem": problem}), expected
+            yield cell.model_copy(update={"problem": problem}), task
 
-    def _passes_in_the_last_process(self, cell: Cell, expected: Expected) -> bool:
+    def _passes_in_the_last_process(self, cell: Cell, task: Task) -> bool:
         """Saves starting a process. Anything but a pass proves nothing, since the earlier networks may be to blame."""
         assert cell.program
         self._reuses += 1
         with contextlib.suppress(CellError):
             if self._session and cell.program.setup.protocol > 1 and self._reuses <= _REUSES:
-                return not check_parity(self._session.again(cell, expected), expected, explain=False).fault
+                return not check_parity(self._session.again(cell, task), task, explain=False).fault
         return False
 
-    def _fault(self, cell: Cell, expected: Expected, explain: bool) -> str:
-        if self._passes_in_the_last_process(cell, expected):
+    def _fault(self, cell: Cell, task: Task, explain: bool) -> str:
+        if self._passes_in_the_last_process(cell, task):
             return ""
         self.close()
         self._session, self._reuses = None, 0
-        opening = open_session(cell, expected, self._log, self._settings.timeout, any_device=self._any_device)
-        fault = check_parity(session := self.enter_context(opening), expected, explain).fault
+        opening = open_session(cell, task, self._log, self._settings.timeout, any_device=self._any_device)
+        fault = check_parity(session := self.enter_context(opening), task, explain).fault
         self._session = session
         return fault
 
     def outcome(self, network: Written, explain: bool = False) -> Outcome:
         if explain or repr(network) not in self._outcomes:
             try:
-                faults = (self._fault(cell, expected, explain) for cell, expected in self._problems(network))
+                faults = (self._fault(cell, task, explain) for cell, task in self._problems(network))
                 fault = next((lead + x for lead, x in zip(("", "under SGD, "), faults, strict=False) if x), "")
                 found = Outcome(status="wrong" if fault else "ok", reason=fault)
             except CellError as error:

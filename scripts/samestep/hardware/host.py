@@ -6,6 +6,7 @@ import math
 import os
 import platform
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -128,8 +129,22 @@ def usable_memory() -> int:
     return min([psutil.virtual_memory().total, *(int(text) for text in map(read_or_empty, files) if text.isdigit())])
 
 
+def free_memory() -> int:
+    return min(psutil.virtual_memory().available, usable_memory())
+
+
+@functools.cache
+def _machine_tag() -> str:
+    """Gives four hexadecimal digits that tell like machines apart, and are too few to give anything away."""
+    if sys.platform == "darwin":  # a Mac's hostname changes with its network
+        registry = output_of("/usr/sbin/ioreg", "-rd1", "-c", "IOPlatformExpertDevice")
+        return digest(re.findall(r'"IOPlatformUUID" = "(.*)"', registry))[:4]
+    return digest(read_or_empty(Path("/etc/machine-id")), socket.gethostname())[:4]
+
+
 def default_label() -> str:
-    return f"{slug(processor_name().replace('family', '').replace('model', ''))}-{os.cpu_count()}cpu"
+    processor = slug(processor_name().replace("family", "").replace("model", ""))
+    return f"{processor}-{os.cpu_count()}cpu-{_machine_tag()}"
 
 
 def slug(text: str) -> str:

@@ -79,6 +79,13 @@ def chosen_card() -> Card | None:
     return next((card.model_copy(update={"uuid": wanted}) for card in cards() if card.uuid in own), None)
 
 
+def free_memory_mb() -> int:
+    """Gives the free memory of the chosen card, or 0 if it cannot be told."""
+    card = chosen_card()
+    free = _smi(f"--id={card.uuid}", "--query-gpu=memory.free", "--format=csv,noheader,nounits") if card else ""
+    return int(free) if free.isdigit() else 0
+
+
 def driver_folders() -> list[str]:
     """The folders in which WSL or the caller keeps the driver's library, less those that hold a toolkit too."""
     folders = (*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), str(WSL_LIBRARIES))

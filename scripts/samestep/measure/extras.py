@@ -1,32 +1,44 @@
-"""What studies ask of a process after its heat, and so never during timing."""
+"""What studies ask of a process after its last visit, and so never during timing."""
 
 import statistics
 from pathlib import Path
 
+from samestep.driver.session import Session
 from samestep.errors import CellError
 from samestep.measure.checks import check_parity
-from samestep.measure.session import Session
-from samestep.prepare.expected import Expected, expect
+from samestep.measure.lanes import SLICE_S
 from samestep.reference import inputs
 from samestep.store.privacy import scrub
 from samestep.store.rounds import Shapes
+from samestep.tasks import make_task
+from samestep.tasks.task import Task
 
 _PROFILED_STEPS = 100
 _PASSES = 9
 
 
-def profile(session: Session, expected: Expected) -> dict[str, float]:
-    batches = inputs.batches(expected.problem, expected.data.count, 1)[:_PROFILED_STEPS]
-    session.load(expected.weights())
+def peak_gflops(session: Session) -> float:
+    """Measures the processor's arithmetic peak, as the median of a few slices of the runner's `peak` verb."""
+    steps, rates = 20, []
+    for _ in range(7):
+        flop, seconds = session.peak(steps)
+        rates.append(flop / seconds / 1e9)
+        steps = max(1, round(steps * SLICE_S / seconds))
+    return statistics.median(rates[2:])
+
+
+def profile(session: Session, task: Task) -> dict[str, float]:
+    batches = inputs.batches(task.problem, task.data.count, 1)[:_PROFILED_STEPS]
+    session.load(task.weights())
     operations = session.profile(batches)
     longest = sorted(operations.items(), key=lambda item: -item[1])[:200]
     return {scrub(name, session.cell.program)[:120]: seconds / len(batches) for name, seconds in longest if seconds > 0}
 
 
-def vary_batch(session: Session, expected: Expected, log: Path) -> Shapes:
+def vary_batch(session: Session, task: Task, log: Path) -> Shapes:
     """Sixteen sizes, spread evenly around the usual one, against as many steps at the usual one."""
-    problem = expected.problem
-    usual, count = problem.batch, expected.data.count
+    problem = task.problem
+    usual, count = problem.batch, task.data.count
     reach = sorted({round(min(usual - 1, count - usual) * part / 32) for part in range(1, 9)} - {0})
     sizes = [usual + sign * offset for offset in reach for sign in (-1, 1)]
     if not sizes:
@@ -35,13 +47,15 @@ def vary_batch(session: Session, expected: Expected, log: Path) -> Shapes:
 
     def one_pass(sizes: list[int]) -> float:
         starts = [at * usual % (count - size + 1) for at, size in enumerate(sizes)]
-        return sum(session.work(order[None, start : start + size]) for start, size in zip(starts, sizes, strict=True))
+        return sum(
+            task.work(session, order[None, start : start + size]) for start, size in zip(starts, sizes, strict=True)
+        )
 
-    session.load(expected.weights())
+    session.load(task.weights())
     first_pass_s = one_pass(sizes)
     passes = [(one_pass(sizes), one_pass([usual] * len(sizes))) for _ in range(_PASSES)]
     if problem.shuffle:  # contiguous trials would need their own samples in the runner's data
-        other = expect(problem.model_copy(update={"batch": sizes[0]}), log)
+        other = make_task(problem.model_copy(update={"batch": sizes[0]}), log)
         if fault := check_parity(session, other).fault:
             raise CellError("wrong", f"at batch {sizes[0]}: {fault}")
     varying, fixed = (statistics.median(times) / len(sizes) for times in zip(*passes, strict=True))

@@ -15,7 +15,7 @@ from samestep.network.grammar import Layers, LayerSpec
 from samestep.network.layers import Conv, Dense, Layer, Shape, Tensor, walk
 from samestep.network.optimizers import Optimizer, Sgd
 from samestep.schema import AnyCase, Frozen, Size, Written
-from samestep.terms import BASIC_LAYER_TYPES, Task
+from samestep.terms import BASIC_LAYER_TYPES, TaskName
 
 
 def _uses_hidden(specs: Iterable[LayerSpec]) -> bool:
@@ -25,7 +25,7 @@ def _uses_hidden(specs: Iterable[LayerSpec]) -> bool:
 class NetworkSpec(Written):
     layers: Layers = Field(min_length=1)
     learning_rate: float = Field(gt=0, allow_inf_nan=False)
-    task: AnyCase[Task] = "train"
+    task: AnyCase[TaskName] = "train"
     optimizer: Optimizer = Sgd()
     context: Size | None = None  # makes it a model of the text
     batch: Size | None = None
@@ -45,7 +45,7 @@ class NetworkSpec(Written):
 class Network(Frozen):
     name: str
     hidden: int | None
-    task: Task
+    task: TaskName
     learning_rate: float
     layers: tuple[Layer, ...]
     optimizer: Optimizer = Sgd()

@@ -14,7 +14,7 @@ from samestep.sources.source import Revision, Source
 from samestep.terms import Device, Extra, Precision
 
 # Raise this when a change to the harness alters what a round measures, or how it is checked.
-METHOD = 2
+METHOD = 3
 
 _DECIDING: dict[str, Any] = {
     **dict.fromkeys(("command", "options", "variables"), True),
@@ -36,7 +36,7 @@ class Problem(Frozen):
 
     @property
     def key(self) -> str:
-        return digest(METHOD, self.network.key, self.dataset.digest, self.model_dump(exclude={"network", "dataset"}))
+        return digest(self.network.key, self.dataset.digest, self.model_dump(exclude={"network", "dataset"}))
 
 
 class Program(Frozen):
@@ -75,6 +75,9 @@ class Cell(Frozen):
     threads: int
     detail: str = ""  # its values of the settings that are lists, to tell it from its fellows in messages
     extra: Extra | None = None  # what a study asks of the process once it has been timed
+    own_network: bool = False  # the user's, whatever its name
+    may_cut_training: bool = False  # the user gave no `epochs`, so a slow runner need not train to the end
+    warm_up_s: float = 0  # of work, before its first process is timed
     program: Program | None  # None if the outcome is known without running
     outcome: Outcome | None = None
     pacer: Program | None = None
@@ -88,6 +91,5 @@ class Cell(Frozen):
     def recipe(self) -> str:
         """The part of a round's key that does not depend on the hardware."""
         programs = [program and program.key for program in (self.program, self.pacer)]
-        return digest(
-            self.runner, self.device, self.problem.key, self.threads, self.extra, programs, *filter(None, [self.at])
-        )
+        conditions = [self.device, self.threads, self.extra, self.warm_up_s]
+        return digest(METHOD, self.runner, self.at, self.problem.key, conditions, programs)

@@ -19,7 +19,7 @@ from samestep.terms import (
     OptimizerName,
     Platform,
     Precision,
-    Task,
+    TaskName,
 )
 
 MANIFEST = "runner.yaml"
@@ -45,7 +45,7 @@ class Deviation(Written):
     reason: str
     limit: PositiveFloat
     layers: Many[AnyCase[LayerType]] = ()  # it applies only to networks with one of these
-    tasks: Many[AnyCase[Task]] = ("train",)
+    tasks: Many[AnyCase[TaskName]] = ("train",)
 
 
 class Setup(Written):
@@ -64,7 +64,7 @@ class Setup(Written):
     layers: Many[AnyCase[Literal[LayerType, "repeat"]]] = BASIC_LAYER_TYPES  # this default never grows
     optimizers: Many[AnyCase[OptimizerName]] = ("sgd",)
     lacks: dict[AnyCase[Literal[LayerType, OptimizerName]], str] = Field(default_factory=dict)  # why it is left out
-    tasks: Many[AnyCase[Task]] = ("train", "infer")
+    tasks: Many[AnyCase[TaskName]] = ("train", "infer")
     gpu: GpuNeeds = Field(default_factory=GpuNeeds)
     precisions: Many[AnyCase[Precision]] = ("fp32",)
     abilities: Many[AnyCase[Literal[Extra, "peak"]]] = ()

@@ -66,7 +66,7 @@ def _sized(settings: Settings) -> Iterator[tuple[Network, Dataset, int]]:
 
 def problems(settings: Settings, devices: Sequence[Device]) -> Iterator[tuple[Device, Problem]]:
     """Yields each problem with each device, or refuses a network that does not fit its data or this host."""
-    training = settings.model_dump(include={"epochs", "seed", "shuffle"})
+    training = {"epochs": settings.epoch_count, **settings.model_dump(include={"seed", "shuffle"})}
     for network, dataset, batch in _sized(settings):
         for device in devices:
             # The Neural Engine has nothing but fp16, so the default means that there.

@@ -112,6 +112,11 @@ def select_cells(
     def cell(runner: Runner, device: Device, problem: Problem, threads: int, version: Version | None) -> Cell:
         known = {"runner": runner.name, "about": runner.about, "device": device, "problem": problem, "threads": threads}
         known |= {"at": version.at, "version_of": version.source.revision} if version else {}
+        known |= {
+            "own_network": problem.network.name in settings.networks,
+            "may_cut_training": settings.epochs is None,
+            "warm_up_s": settings.warm_up,
+        }
         values = {"batch": problem.batch, "threads": threads, "precision": problem.precision}
         known["detail"] = "".join(f" {x}={values[x]}" for x in values if isinstance(getattr(settings, x), tuple))
         own_source = version.source if version else source or sources.get(runner.name)

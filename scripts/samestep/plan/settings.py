@@ -28,7 +28,7 @@ from samestep.terms import Device, Precision
 
 T = TypeVar("T")
 
-_ROUNDS = {"full": 4, "quick": 3}
+USUAL_EPOCHS = 2
 
 
 def _pairs(value: Any) -> Any:
@@ -83,6 +83,7 @@ else:  # it is read as a list, which gives one plain message for a bad value
 Place = Annotated[Path, AfterValidator(_usable)]
 Places = Annotated[dict[Name, Place], BeforeValidator(_pairs)]
 Label = Annotated[str, Field(min_length=1, max_length=80, coerce_numbers_to_str=True), AfterValidator(_printable)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), AfterValidator(limits.TIMEOUT.check)]
 Rounds = Annotated[PositiveInt, AfterValidator(limits.ROUNDS.check)]
 
 
@@ -94,9 +95,11 @@ class Settings(Written):
     networks: dict[Name, NetworkSpec] = Field(default_factory=dict)
     hidden: Many[Size] = (128,)
     batch: OneOrMany[Size] | None = None
-    epochs: Annotated[NonNegativeInt, AfterValidator(limits.EPOCHS.check)] = 2
+    epochs: Annotated[NonNegativeInt, AfterValidator(limits.EPOCHS.check)] | None = None
     seed: Annotated[NonNegativeInt, AfterValidator(limits.SEED.check)] = 0
     rounds: Rounds | None = None
+    budget: Seconds | None = None
+    warm_up: Seconds = 4
     busy_repeats: int = Field(2, ge=0, le=10)
     threads: OneOrMany[Size] | None = None
     timeout: Annotated[float, Field(gt=0, allow_inf_nan=False), AfterValidator(limits.TIMEOUT.check)] = 900
@@ -143,8 +146,8 @@ class Settings(Written):
         return _listed(self.precision)
 
     @property
-    def round_count(self) -> int:
-        return self.rounds or _ROUNDS[self.preset]
+    def epoch_count(self) -> int:
+        return USUAL_EPOCHS if self.epochs is None else self.epochs
 
     @property
     def data_folder(self) -> Path | None:

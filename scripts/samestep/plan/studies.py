@@ -22,7 +22,7 @@ STUDY_FILES = (BUILT_IN, OWN)
 
 Analysis = Literal["width", "wrappers", "compile", "shapes", "pairs", "precision", "profile", "history", "layers"]
 _EXTRAS: dict[Analysis | None, Extra] = {"shapes": "varying-batch", "profile": "profile"}
-_OF_A_RUN = ("device", "preset", "busy_repeats", "timeout", "host", "strict", "feature", "prose")
+_OF_A_RUN = ("device", "preset", "budget", "busy_repeats", "timeout", "host", "strict", "feature", "prose")
 
 
 def _refuse_setting_of_a_run(key: str) -> None:
@@ -45,7 +45,7 @@ class Study(Written):
     analysis: AnyCase[Analysis] | None = None  # None: the table has the matrix's own columns
     runners: Many[str] = ()  # none: those of the matrix
     command: str = ""  # for a study whose runners only a command can name: that command, which also measures it
-    rounds: Rounds = 4
+    rounds: Rounds | None = None  # None: as many as its answer needs, within the budget
     parts: tuple[Annotated[dict[str, Any], AfterValidator(_part)], ...]  # each selects cells as the matrix would
 
     @model_validator(mode="before")
@@ -83,7 +83,7 @@ def _own_study(name: str, body: object, built_in: dict[str, Study]) -> Study:
     origin = f"{OWN}, study {name[:80]}"
     if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name):
         raise UserError(f"{origin}: the name becomes a file's, so use up to 64 small letters, digits and . _ -")
-    if name == "matrix" or name.endswith("-entries"):
+    if name == "matrix":
         raise UserError(f"{origin}: samestep keeps that name for its own files; give yours another")
     study = validate(Study, body, origin)
     if built_in.get(name, study) != study:
@@ -153,12 +153,11 @@ def _row_of(cell: Cell) -> tuple[object, ...]:
 def select_study(name: str, settings: Settings, machine: Machine) -> tuple[Settings, list[Cell]]:
     """The user's `runners` and `rounds` win over the study's. What the study varies, it sets."""
     study = read_study(name)
-    rounds = settings.rounds or (
-        min(study.rounds, settings.round_count) if settings.preset == "quick" else study.rounds
-    )
     if study.command and not (settings.runners or study.runners):
         raise UserError(f"the study {name} names no runner; run `{study.command}`")
-    settings = settings.replace(runners=settings.runners or study.runners or None, rounds=rounds)
+    settings = settings.replace(
+        runners=settings.runners or study.runners or None, rounds=settings.rounds or study.rounds
+    )
     cells: dict[object, Cell] = {}
     for number, part in enumerate(study.parts, 1):
         try:

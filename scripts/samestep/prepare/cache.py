@@ -1,14 +1,16 @@
 """Entries of the user cache: built once, under a file lock, and trusted only when marked complete."""
 
+import contextlib
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from samestep import paths
 from samestep.errors import CellError
+from samestep.hardware.lock import stepping_aside
 
 _COMPLETE = ".complete"
 
@@ -21,9 +23,22 @@ def is_complete(folder: Path) -> bool:
     return (folder / _COMPLETE).exists()
 
 
-def lock(folder: Path) -> FileLock:
+def lock_of(folder: Path) -> FileLock:
     folder.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(f"{folder}.lock")
+
+
+@contextlib.contextmanager
+def lock(folder: Path) -> Iterator[None]:
+    """Holds an entry. A job that must wait for it does not keep others from the machine meanwhile."""
+    file_lock = lock_of(folder)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(file_lock.acquire(blocking=False))
+        except Timeout:
+            with stepping_aside():
+                stack.enter_context(file_lock)
+        yield
 
 
 def ensure(folder: Path, fill: Callable[[Path], None], lacking: Callable[[Path], Sequence[str]] = lambda _: ()) -> Path:

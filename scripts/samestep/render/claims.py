@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from samestep.analyse.intervals import SAME_WITHIN
 from samestep.analyse.leaders import Frameworks, lead
 from samestep.analyse.rows import Row
 from samestep.render.text import interval, listed, number, times, unit, with_spread
@@ -13,6 +14,7 @@ _NAMED = 3
 class Claim(NamedTuple):
     verdict: str
     figures: str
+    decided: bool = True
 
 
 def speed_of(row: Row) -> str:
@@ -21,6 +23,11 @@ def speed_of(row: Row) -> str:
 
 def ratio_of(row: Row, other: Row) -> str:
     return times((ratio := row.ratio(other)).value) + interval(ratio)
+
+
+def verdict_in_words(row: Row, other: Row) -> str:
+    links = {"faster": "faster than", "slower": "slower than", "same": "same as", "undecided": "undecided against"}
+    return f"{links[row.against(other)]} {other.runner}"
 
 
 def some(names: Sequence[str]) -> str:
@@ -37,13 +44,14 @@ def leader_claim(contest: Sequence[Row], frameworks: Frameworks) -> Claim:
         return Claim("No row has a result", some([f"{row.runner} is {row.entry.status}" for row in contest]))
     row, name = found.row, frameworks.base(found.row)
     through = "" if name == row.entry.framework else f" via {row.entry.framework}"
-    # The rival whose figures bear the verdict out: one with too few rounds, or else one that ties.
-    if not (rival := min(found.tied, key=lambda x: x.rank is not None, default=found.next_best)):
+    # The rival whose figures bear the verdict out.
+    rival = next(iter(found.undecided or found.same), found.next_best)
+    if not rival:
         return Claim(f"Only {name} has a result", f"{with_spread(row.speed)} {per}{through}")
     ratio = row.ratio(rival)
     against = f"{times(ratio.value)} the {speed_of(rival)} of {frameworks.name(rival)}{interval(ratio)}"
-    if not found.ranked:
-        verdict = f"{name} has the highest figure, in too few rounds to claim an order"
-    else:
-        verdict = f"{name} ties with {some(list(map(frameworks.base, found.tied)))}" if found.tied else f"{name} leads"
-    return Claim(verdict, f"{speed_of(row)} {per}{through}, {against}")
+    figures = f"{speed_of(row)} {per}{through}, {against}"
+    close = some([name, *map(frameworks.base, (*found.undecided, *found.same))])
+    if found.undecided:
+        return Claim(f"Undecided between {close}", figures, decided=False)
+    return Claim(f"{close} are the same within {SAME_WITHIN:.0%}" if found.same else f"{name} leads", figures)

@@ -9,7 +9,7 @@ from samestep import paths
 from samestep.analyse.rows import Row
 from samestep.network.built_in import BUILT_IN
 from samestep.plan.manifests import Runner
-from samestep.render.text import USUAL_DATA, is_built_in
+from samestep.render.text import USUAL_DATA
 
 
 @functools.cache
@@ -32,7 +32,7 @@ def command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
     """The command that measures these rows of one contest. Words in capitals stand for the reader's own paths."""
     entry, conditions = rows[0].entry, rows[0].entry.conditions
     devices, model = sorted({row.entry.device for row in rows}), conditions.model
-    built_in = is_built_in(entry)
+    built_in = not entry.own_network
     usual = {x.name for x in runners.values() for device in devices if x.runs_unnamed(conditions.model, device)}
     known = (runners.get(row.entry.runner) for row in rows)
     folders = {_place(runner.folder if runner else None, Path.cwd()) for runner in known} - {""}

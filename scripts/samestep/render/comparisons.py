@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from samestep.analyse.verdict import Comparison
+from samestep.analyse.comparison import Comparison
+from samestep.analyse.intervals import Estimate, worth_showing
 from samestep.render import markdown
 
 _SAYS = {
@@ -15,6 +16,8 @@ _SAYS = {
 
 
 def _ratio(result: Comparison) -> str:
+    if worth_showing(Estimate(result.ratio, result.ratio_low, result.ratio_high)).low is None:
+        return f"{result.ratio:.3f}"
     return f"{result.ratio:.3f} ({result.ratio_low:.3f} to {result.ratio_high:.3f})"
 
 

@@ -83,7 +83,7 @@ class Overview:
             return min((row.entry.status for row in own), key=lambda status: status != "wrong", default="")
         found, base = lead(contest, self.frameworks), self.frameworks.base(row)
         shown = with_spread(row.speed) + (f" on {base}" if len(bases) > 1 and base != row.entry.framework else "")
-        fastest = found and found.ranked and row.rank and not found.row.beats(row)
+        fastest = found and not found.undecided and row.rank and (row is found.row or row.against(found.row) == "same")
         return bold(shown) if fastest else shown
 
     @property
@@ -118,7 +118,7 @@ class Overview:
         for row in rows:
             text, training, rival = bool(row.entry.context), row.training, row.speed and row is not first
             score = training and (training.loss if text else training.accuracy)
-            name = self.frameworks.name(row)
+            name, cut = self.frameworks.name(row), " (cut short)" if training and training.cut else ""
             lines.append(
                 {
                     "framework": self._marked(name + " (reference)" * row.entry.reference_line, row),
@@ -126,7 +126,7 @@ class Overview:
                     unit(row.entry): with_spread(row.speed) or row.entry.status,
                     "the first's speed over it": ratio_of(first, row) if first and rival else "",
                     "the first is": first.against(row) if first and rival else "",
-                    "test loss" if text else "accuracy": f"{score:.3f}" if score else "",
+                    "test loss" if text else "accuracy": f"{score:.3f}{cut}" if score else "",
                     "start-up s": number(row.typical("startup_s"), 2),
                     "peak MB": number(row.typical("peak_rss_mb"), 2),
                 }
@@ -175,7 +175,9 @@ class Overview:
     def elsewhere(self) -> list[Line]:
         """The leaders on the other processors."""
         claims = ((line, leader_claim(own, self.frameworks)) for line, own in self._everywhere(1)[:_MOST_LINES])
-        return [line | {"fastest": bold(x.verdict), "figures": x.figures} for line, x in claims]
+        return [
+            line | {"fastest": bold(x.verdict) if x.decided else x.verdict, "figures": x.figures} for line, x in claims
+        ]
 
     @cached_property
     def standings(self) -> list[Line]:
@@ -191,6 +193,8 @@ class Overview:
             if rival:
                 line |= {"fastest rival": f"{speed_of(rival)} by {runner_name(rival)}", "ratio": ratio_of(row, rival)}
                 line |= {"it is": row.against(rival)}
-                line |= {"rivals ahead, level, behind": f"{found.ahead}, {found.level}, {found.behind}"}
+                line["against all rivals"] = ", ".join(
+                    f"{word} in {count}" for word, count in found.verdicts.most_common()
+                )
             lines.append(line)
         return lines

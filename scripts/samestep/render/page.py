@@ -1,12 +1,14 @@
 """One host's rows as the data that `index.html` draws. All statistics are done here, and none in the browser."""
 
+import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
 from jinja2.utils import htmlsafe_json_dumps
 
-from samestep.analyse.intervals import standing_of
 from samestep.analyse.leaders import Frameworks
 from samestep.analyse.rows import Row, grouped
+from samestep.analyse.samples import log_pace
 from samestep.analyse.timeline import timelines
 from samestep.files import digest
 from samestep.plan.manifests import Runner
@@ -29,13 +31,14 @@ def as_script(data: object) -> str:
 
 
 def _rounds(row: Row) -> list[object]:
-    """For each round: its speed, start-up, parity score and the share of the machine that other work took."""
-    scale = row.entry.conditions.batch * (row.speed.value / row.pace.value if row.speed and row.pace else 1)
-    return [
-        rounded([scale * standing_of(x) if row.speed else None, x.startup_s, score, round(x.disturbance.busy, 2)])
-        for x in row.entry.rounds
-        for score in [x.parity.score if x.parity else None]
-    ]
+    """Gives for each round its speed, start-up and parity score, the share that other work took, and its visits."""
+    scale, lines = row.entry.conditions.batch * (row.pacer_speed or 1), list[object]()
+    for round_ in row.entry.rounds:
+        visits, score = round_.visits, round_.parity.score if round_.parity else None
+        speed = scale * math.exp(statistics.median(map(log_pace, visits))) if row.speed and visits else None
+        busy = round(statistics.fmean([visit.disturbance.busy for visit in visits] or [0]), 2)
+        lines.append(rounded([speed, round_.startup_s, score, busy, len(visits)]))
+    return lines
 
 
 def _row(row: Row, contest: Sequence[Row], runners: Mapping[str, Runner], frameworks: Frameworks) -> Data:
@@ -50,6 +53,8 @@ def _row(row: Row, contest: Sequence[Row], runners: Mapping[str, Runner], framew
         "memory": row.typical("peak_rss_mb"),
         "added": row.typical("added_rss_mb"),
     }
+    slower = (at for at, other in enumerate(contest) if other is not row and (row.over(other) or 0) >= 1)
+    below = grouped(slower, lambda at: row.against(contest[at]))
     data: Data = {
         "name": row.runner,
         "cell": digest(entry.identity),
@@ -63,7 +68,8 @@ def _row(row: Row, contest: Sequence[Row], runners: Mapping[str, Runner], framew
         "speed": rounded(row.speed, 7),  # so that rounding it again gives the report's figure
         "shown": with_spread(row.speed),
         # The rows below it that it does not beat, by their places in the contest.
-        "ties": [at for at, x in enumerate(contest) if x is not row and (row.over(x) or 0) >= 1 and not row.beats(x)],
+        "same": below.get("same"),
+        "undecided": below.get("undecided"),
         **dict(zip(figures, rounded(figures.values()) or (), strict=True)),
         "notes": row.notes,
         "rounds": _rounds(row),

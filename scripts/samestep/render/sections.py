@@ -21,7 +21,7 @@ from samestep.render.claims import ratio_of, speed_of
 from samestep.render.commands import command
 from samestep.render.markdown import bold
 from samestep.render.text import number, runner_name, times, title, unit, with_spread
-from samestep.store.records import Entry
+from samestep.store.entries import Entry
 
 _OPERATIONS_SHOWN = 8
 _MODELS_NAMED = 3
@@ -31,8 +31,8 @@ _OVER_THE_PEAK = "it has no share of the peak, since the model's count of arithm
 
 
 def is_verified(rows: Sequence[Row]) -> bool:
-    """Whether a timed request was checked, which the first release never did."""
-    return any(x.verified for row in rows for x in row.entry.rounds)
+    """Whether any row's timed requests were checked, which the first release never did."""
+    return any(row.entry.method > 1 for row in rows)
 
 
 def dates_of(rows: Sequence[Row]) -> list[str]:
@@ -138,7 +138,7 @@ class Sections:
         entry = rows[0].entry
         name = slug("-".join((entry.conditions.host, entry.device, *about)))
         if f"{name}.svg" in self._drawings:
-            whose = digest(entry.conditions.model_dump(), entry.machine, entry.pacer, *filter(None, [entry.study]))
+            whose = digest(entry.conditions.model_dump(), entry.machine, entry.pacer, entry.study, rows[0].entry.method)
             name += f"-{whose[:6]}"
         self._drawings[f"{name}.svg"] = draw
         return f"figures/{name}.svg"

@@ -5,18 +5,21 @@ from collections.abc import Sequence
 from rich import box
 from rich.table import Column, Table
 
+from samestep.analyse.leaders import Frameworks, rival_of
 from samestep.analyse.rows import Row, grouped
-from samestep.analyse.warnings import machine_warnings
+from samestep.analyse.warnings import label_warnings, machine_warnings
+from samestep.render.claims import verdict_in_words
 from samestep.render.console import plain_console
 from samestep.render.text import number, title, with_spread
 
 
-def _table(rows: Sequence[Row]) -> Table:
+def _table(rows: Sequence[Row], contest: Sequence[Row]) -> Table:
     text = bool(rows[0].entry.context)
     names = ("windows/s", "loss") if text else ("img/s", "accuracy")
     figures = (Column(name, justify="right") for name in (*names, "parity"))
-    table = Table("rank", "runner", "device", *figures, box=box.SIMPLE_HEAD)
+    table = Table("rank", "runner", "device", *figures, "verdict", box=box.SIMPLE_HEAD)
     for row in rows:
+        rival = rival_of(row, contest, Frameworks())
         table.add_row(
             "ref" if row.entry.reference_line else str(row.rank or ""),
             row.runner,
@@ -24,6 +27,7 @@ def _table(rows: Sequence[Row]) -> Table:
             with_spread(row.speed),
             f"{score:.4f}" if row.training and (score := row.training.loss if text else row.training.accuracy) else "",
             number(row.parity.score, 2) if row.parity else "",
+            verdict_in_words(row, rival) if rival else "",
         )
     return table
 
@@ -37,12 +41,14 @@ def _label(row: Row, rows: Sequence[Row]) -> str:
     return " ".join([row.runner, model, row.entry.device, *(f"{name}={getattr(own, name)}" for name in varied)])
 
 
-def print_summary(rows: Sequence[Row], warnings: Sequence[str] = ()) -> None:
+def print_summary(rows: Sequence[Row], everyone: Sequence[Row]) -> None:
+    """Prints the rows of a table. `everyone` also has the rows of earlier runs that they are ranked among."""
+    contests, warnings = grouped(everyone, lambda row: row.contest), label_warnings([row.entry for row in everyone])
     console = plain_console(stderr=True)
     console.print()
     for contest in grouped((row for row in rows if row.speed), lambda row: row.contest).values():
         conditions = contest[0].entry.conditions
-        console.print(f"{title(conditions)} on {conditions.processor}", _table(contest))
+        console.print(f"{title(conditions)} on {conditions.processor}", _table(contest, contests[contest[0].contest]))
     lines = [f"{_label(row, rows)}: {row.entry.status}: {row.entry.reason}" for row in rows if not row.speed]
     for note, noted in grouped(((note, row) for row in rows for note in row.notes), lambda pair: pair[0]).items():
         lines.append(

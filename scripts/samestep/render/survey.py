@@ -2,17 +2,18 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from samestep.analyse.rows import Row, grouped, make_rows
+from samestep.analyse.rows import Row, grouped, make_rows, measured_rows
 from samestep.parallel import map_in_parallel
 from samestep.plan.manifests import Runner
 from samestep.render.page import host_data, rounded
-from samestep.render.table import Table, columns, history_columns
-from samestep.store import history
+from samestep.render.table import Table, compared_columns, history_columns
 from samestep.store.entries import Entry
+from samestep.store.history import History
 from samestep.store.latest import Heading, latest
+from samestep.store.log import records_lock
 
 _HOSTS_IN_FULL = 6  # get tables and figures in Markdown; the page and the CSV files have every host
 _POINTS = 200  # of one cell's past, in the page
@@ -38,6 +39,7 @@ class _Task:
     chosen: Sequence[Entry] = ()
     shown: Sequence[Heading] = ()
     listed: Sequence[Heading] = ()  # those that get a line of history.csv here
+    parts: Sequence[Heading] = ()  # where the rounds of all those lie
 
 
 @dataclass
@@ -57,16 +59,16 @@ def _one_of_each(entries: Iterable[Entry]) -> list[Entry]:
 
 def _work(runners: Mapping[str, Runner], task: _Task) -> _Part:
     wanted = sorted({*task.shown, *task.listed}, key=lambda x: (x.file, x.position))
-    entries, part = dict(zip(wanted, history.entries_of(wanted), strict=True)), _Part()
-    for heading in task.listed:
-        (row,) = make_rows([entries[heading]])
+    entries, part = dict(zip(wanted, History(task.parts).entries(wanted), strict=True)), _Part()
+    for heading in (heading for heading in task.listed if entries[heading].hardware):
+        (row,) = measured_rows([entries[heading]])
         part.lines.add(history_columns(row))
         point = row.as_clocked and (row.day, rounded(row.as_clocked), row.version)
         part.past.append((row.entry.date, heading.host, heading.cell, point))
     if rows := make_rows([x for x in (*task.chosen, *map(entries.__getitem__, task.shown)) if x.hardware]):
         part.page = host_data(rows, runners)
-        for row in (row for row in rows if not row.entry.study):
-            part.matrix.add(columns(row))
+        for line in compared_columns([row for row in rows if not row.entry.study], rows):
+            part.matrix.add(line)
         part.rows, part.witnesses = (rows, []) if task.in_full else ([], _one_of_each(row.entry for row in rows))
     return part
 
@@ -90,9 +92,13 @@ def _tasks(chosen: Sequence[Entry], headings: Sequence[Heading]) -> list[_Task]:
 
 
 def survey(chosen: Sequence[Entry], runners: Mapping[str, Runner]) -> Survey:
-    with history.lock():
-        tasks = _tasks(chosen, headings := history.headings())
-        parts = map_in_parallel(functools.partial(_work, runners), tasks, len(headings) > _MANY)
+    with records_lock():
+        history = History.read()
+        tasks = []
+        for task in _tasks(chosen, history.headings):
+            files = {part for heading in (*task.shown, *task.listed) for part in history.parts_of(heading)}
+            tasks.append(replace(task, parts=sorted(files)))
+        parts = map_in_parallel(functools.partial(_work, runners), tasks, len(history.headings) > _MANY)
     marks = [mark for part in parts for mark in part.past]
     by_date = sorted(range(len(marks)), key=lambda at: marks[at][0])
     past: dict[str, dict[str, list[object]]] = {}

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from samestep.analyse.intervals import Estimate
-from samestep.analyse.rows import Row
+from samestep.analyse.leaders import Frameworks, rival_of
+from samestep.analyse.rows import Row, grouped
 from samestep.files import write_atomically
 from samestep.store.entries import TROUBLE
 
@@ -18,8 +19,6 @@ def _spread(name: str, estimate: Estimate | None) -> dict[str, float | None]:
 
 def columns(row: Row) -> dict[str, object]:
     entry, conditions, training = row.entry, row.entry.conditions, row.training
-    # The columns that are older than `speed` keep their meaning, and follow the clock.
-    clocked = row.as_clocked.value / row.speed.value if row.as_clocked and row.speed else 1
     return {
         "runner": row.runner,
         "framework": entry.framework,
@@ -33,7 +32,7 @@ def columns(row: Row) -> dict[str, object]:
         "test_acc": training.accuracy if training else None,
         **_spread("imgs_per_s", row.as_clocked),
         **_spread("pace", row.pace),
-        "step_ms": row.step_s and 1000 * row.step_s / clocked,
+        "step_ms": row.step_s and 1000 * row.step_s,
         "first_step_ms": row.first_step_s and 1000 * row.first_step_s,
         "startup_s": row.typical("startup_s"),
         "train_s": training.seconds if training and row.speed else None,
@@ -42,8 +41,8 @@ def columns(row: Row) -> dict[str, object]:
         "rank": row.rank,
         "target_acc": training.target if training else None,
         "time_to_target_s": row.to_target_s,
-        "gflops": row.gflops and row.gflops * clocked,
-        "peak_share": row.peak_share and row.peak_share * clocked,
+        "gflops": row.gflops,
+        "peak_share": row.peak_share,
         "device_mb": row.typical("device_mb"),
         "processor": conditions.processor,
         "shuffle": conditions.shuffle,
@@ -53,9 +52,24 @@ def columns(row: Row) -> dict[str, object]:
         "notes": "; ".join(row.notes),
         **_spread("speed", row.speed),
         "test_loss": training.loss if training else None,
-        "tokens_per_s": row.as_clocked.value * entry.context if row.as_clocked and entry.context else None,
+        "tokens_per_s": row.speed.value * entry.context if row.speed and entry.context else None,
         "added_rss_mb": row.typical("added_rss_mb"),
+        "visits": sum(len(round_.visits) for round_ in entry.rounds),
     }
+
+
+def compared_columns(rows: Sequence[Row], everyone: Sequence[Row]) -> list[dict[str, object]]:
+    """Gives the rows' columns, and each one's verdict against the leader among all that compete with it."""
+    contests, lines = grouped(everyone, lambda row: row.contest), []
+    for row in rows:
+        rival = rival_of(row, contests[row.contest], Frameworks())
+        comparison = {
+            "against": rival.runner if rival else None,
+            **_spread("ratio", row.ratio(rival) if rival else None),
+            "verdict": row.against(rival) if rival else None,
+        }
+        lines.append(columns(row) | comparison)
+    return lines
 
 
 def _field(value: object) -> object:

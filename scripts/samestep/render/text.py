@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from samestep.analyse.intervals import Estimate
+from samestep.analyse.intervals import SAME_WITHIN, Estimate
 from samestep.analyse.row import Row
-from samestep.network.built_in import BUILT_IN, DESCRIPTIONS
-from samestep.store.records import Conditions, Entry
+from samestep.network.built_in import DESCRIPTIONS
+from samestep.store.entries import Conditions, Entry
 
 USUAL_DATA = ("mnist", "tinyshakespeare")
 
@@ -32,8 +32,14 @@ def with_spread(estimate: Estimate | None) -> str:
 
 
 def _bound(value: float) -> str:
-    """An end of a ratio's interval, with the digits that it takes to see on which side of 1 it lies."""
-    return next((text for digits in range(3, 9) if float((text := number(value, digits)).replace(",", "")) != 1), "1")
+    """Writes an end of a ratio's interval, with the digits that show on which side it lies of a verdict's borders."""
+    borders = (1 / (1 + SAME_WITHIN), 1, 1 + SAME_WITHIN)
+    for digits in range(3, 9):
+        text = number(value, digits)
+        shown = float(text.replace(",", ""))
+        if all(shown != border and (shown < border) == (value < border) for border in borders):
+            break
+    return text
 
 
 def times(ratio: float) -> str:
@@ -77,14 +83,9 @@ def short_titles(contests: Sequence[Conditions]) -> list[str]:
     ]
 
 
-def is_built_in(entry: Entry) -> bool:
-    """A user's network may bear the name of a built-in one."""
-    return entry.conditions.model in BUILT_IN and entry.steps == BUILT_IN[entry.conditions.model].get("steps")
-
-
 def description(entry: Entry) -> str:
     """What kind of model an entry's is."""
-    if is_built_in(entry) and entry.conditions.hidden in (None, 128):
+    if not entry.own_network and entry.conditions.hidden in (None, 128):
         return DESCRIPTIONS[entry.conditions.model]
     return f"{'inference' if entry.task == 'infer' else 'training'} at {number(entry.flop / 1e6, 2)} MFLOP a sample"
 

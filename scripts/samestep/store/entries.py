@@ -1,6 +1,6 @@
 """An entry: one measurement of one cell, or one failure to measure it, with all that is needed to read it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated, Self
 
@@ -9,14 +9,15 @@ from pydantic import AwareDatetime, Field, PositiveInt, model_validator
 from samestep.errors import Status
 from samestep.files import digest
 from samestep.hardware.devices import Hardware
-from samestep.plan.cells import Cell, Outcome
+from samestep.plan.cells import METHOD, Cell, Outcome
 from samestep.schema import Name
 from samestep.sources.source import Revision
 from samestep.store.privacy import scrub
 from samestep.store.rounds import Round, Stored
-from samestep.terms import Device, Precision, Task
+from samestep.terms import Device, Precision, TaskName
 
 TROUBLE: tuple[Status, ...] = ("failed", "timeout", "unavailable")  # says nothing of the runner, and may pass
+_ENOUGH_CALM_VISITS = 8
 
 
 class Conditions(Stored):
@@ -35,7 +36,10 @@ class Conditions(Stored):
 
 
 class Entry(Stored):
-    """What became of one cell under one key."""
+    """What became of one cell under one key.
+
+    In a log, an `ok` entry has no rounds. They follow as events, and `with_rounds` puts the two together.
+    """
 
     runner: Name
     framework: str
@@ -44,13 +48,14 @@ class Entry(Stored):
     contrast: tuple[Name, str] | None  # the variant that differs in one respect, and that respect
     device: Device
     conditions: Conditions
-    task: Task
+    task: TaskName
     flop: Annotated[int, Field(ge=0)]  # per sample
     epochs: int
     seed: int
     study: str
     hardware: Hardware | None
     key: str
+    method: int  # the generation of the method that measured it; rows of two generations never compete
     revision: str
     pacer: str
     source: str
@@ -58,27 +63,66 @@ class Entry(Stored):
     date: AwareDatetime
     status: Status
     reason: str
-    rounds: tuple[Round, ...]
-    # Format 1 has none of the following.
+    rounds: tuple[Round, ...] = ()
     at: str = ""  # the version that follows the @ in the row's name
     version_of: Revision | None = None
+    built_on: str = ""  # the framework whose kernels do its work, if that is another
+    own_network: bool = False  # the user's, whatever its name
     context: int = 0  # tokens in a sample of text
     steps: int | None = None  # of the full training, where the network has its own number
     recorded: AwareDatetime | None = None  # when a run last made this its cell's result
-    superseded: tuple[Round, ...] = ()  # rounds of this key that others replaced, or that replaced none
+    superseded: tuple[Round, ...] = ()  # rounds that do not count: others replaced them, or they were never verified
+    series: str = ""  # the run that began the measurement; `samestep redo` begins another under the same key
+    least_rounds: int = 1  # until it has so many, an earlier series stands
 
     @model_validator(mode="after")
     def _rounds_bear_out_the_status(self) -> Self:
         if len({x.number for x in self.rounds}) < len(self.rounds):
             raise ValueError(f"{self.runner} holds one round twice")
-        if self.status != "ok":
+        if self.status != "ok" or self.series:
             return self
         if verdict := next((x.status for x in self.rounds if x.status != "ok"), None):
             raise ValueError(f"{self.runner} is marked ok, but one of its rounds is {verdict}")
-        timed = all(x.slices and x.parity and len(x.pacer_slices) in (0, len(x.slices) + 1) for x in self.rounds)
-        if not (self.rounds and timed):
+        if not (self.rounds and all(x.visits and x.parity for x in self.rounds)):
             raise ValueError(f"{self.runner} is marked ok, but lacks its parity check or its timings")
         return self
+
+    @property
+    def measurement(self) -> str:
+        """Names the rounds of its series, which later runs add to, and which the matrix and studies may share."""
+        return digest(self.conditions.host, self.key, self.series) if self.series else ""
+
+    def with_rounds(self, rounds: Iterable[Round]) -> "Entry":
+        """Gives the entry with these rounds in order, and with the status that they show."""
+        ordered = sorted(rounds, key=lambda x: x.date)
+        counted = [x for x in ordered if x.counts]
+        verdict = next((x for x in counted if x.status != "ok"), self)
+        changes = {
+            "rounds": tuple(x.model_copy(update={"number": number}) for number, x in enumerate(counted)),
+            "superseded": tuple(x for x in ordered if not x.counts),
+            "date": counted[-1].date if counted else self.date,
+            "status": verdict.status,
+            "reason": verdict.reason,
+        }
+        return self.model_copy(update=changes)
+
+    def without_rounds(self) -> "Entry":
+        """Gives the entry as a log holds it."""
+        if not self.series:
+            return self
+        return self.model_copy(update={"rounds": (), "superseded": (), "status": "ok", "reason": ""})
+
+    @property
+    def rests_on_busy_visits(self) -> bool:
+        """Whether the machine was so often busy that too few calm visits are left to go by."""
+        busy = [visit.disturbance.too_busy for round_ in self.rounds for visit in round_.visits]
+        return busy.count(False) < min(_ENOUGH_CALM_VISITS, len(busy) / 2)
+
+    def with_outcome(self, outcome: Outcome) -> "Entry":
+        """Gives the entry of a failure to measure this cell, or of a reason not to."""
+        now = datetime.now(UTC)
+        changes = {"rounds": (), "superseded": (), "date": now, "recorded": now, "series": "", "least_rounds": 1}
+        return self.model_copy(update=changes | outcome.model_dump())
 
     def named(self, runner: str) -> str:
         """A runner's name at this entry's version."""
@@ -98,23 +142,25 @@ class Entry(Stored):
 
     @property
     def content(self) -> str:
-        """A digest that is the same for an entry that is recorded again, and for a failure that recurs on its day."""
-        said = self.model_dump(mode="json", exclude={"date", "recorded", "superseded", "rounds"})
+        """A digest that stays as an entry gains rounds or is recorded again, and as a failure recurs on its day."""
+        said = self.model_dump(mode="json", exclude={"date", "recorded", "superseded", "rounds", "status", "reason"})
+        if self.series:
+            return digest(said)
         day = self.date.date().isoformat() if self.status in TROUBLE else ""
-        return digest(said, day, [(x.number, x.date.timestamp()) for x in self.rounds])
+        return digest(said, self.status, self.reason, day, [(x.number, x.date.timestamp()) for x in self.rounds])
 
 
-def make_entry(cell: Cell, host: str, study: str, hardware: Hardware | None, found: Sequence[Round] | Outcome) -> Entry:
-    """The entry of a cell's rounds, or of the outcome that it had in their place."""
+def make_entry(
+    cell: Cell, host: str, hardware: Hardware | None, series: str, study: str = "", least_rounds: int = 1
+) -> Entry:
+    """Describes a measurement of a cell, before it has any round."""
     problem, network, program, about = cell.problem, cell.problem.network, cell.program, cell.about
-    rounds = () if isinstance(found, Outcome) else tuple(found)
-    verdicts = (Outcome(status=x.status, reason=x.reason) for x in rounds if x.status != "ok")
-    outcome = found if isinstance(found, Outcome) else next(verdicts, Outcome(status="ok"))
     return Entry(
         runner=cell.runner,
         at=scrub(cell.at),
         version_of=cell.version_of,
         framework=scrub(about.framework),
+        built_on=scrub(about.built_on),
         summary=scrub(about.summary),
         reference_line=about.reference_line,
         contrast=(about.contrast.runner, about.contrast.by) if about.contrast else None,
@@ -139,13 +185,16 @@ def make_entry(cell: Cell, host: str, study: str, hardware: Hardware | None, fou
         seed=problem.seed,
         study=study,
         hardware=hardware,
-        key=f"{cell.recipe}-{hardware.key}" if hardware else "",
+        key=f"{cell.recipe}-{hardware.key}" if hardware else cell.recipe,
+        method=METHOD,
         revision=program.revision if program else "",
         pacer=cell.pacer.key if cell.pacer else "",
         source=scrub(program.source.label) if program and program.source else "",
         locked=not program or bool(program.environment and program.environment.locked),
-        date=max((x.date for x in rounds), default=datetime.now(UTC)),
-        status=outcome.status,
-        reason=scrub(outcome.reason) if outcome == cell.outcome else outcome.reason,  # jobs scrub their own
-        rounds=rounds,
+        date=datetime.now(UTC),
+        status="ok",
+        reason="",
+        own_network=cell.own_network,
+        series=series,
+        least_rounds=least_rounds,
     )

@@ -1,21 +1,21 @@
 """Finds the commit that made a runner slower or wrong."""
 
-import contextlib
 import math
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
-
 from samestep import paths
+from samestep.analyse.comparison import Comparison
 from samestep.errors import CellError, UserError
-from samestep.files import digest, write_atomically
+from samestep.files import digest
+from samestep.plan.cells import Outcome
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.schema import Frozen
 from samestep.sources.revisions import Checkout
+from samestep.store.log import SUFFIX, new_name
+from samestep.store.records import open_log
 from samestep.workflow.comparison import check_side, run_comparison
 
 Finding = Literal["good", "bad", "broken", "undecided"]
@@ -30,14 +30,6 @@ class Culprit(Frozen):
     candidates: tuple[str, ...]
     ratio: float | None  # BAD's speed over GOOD's
     reason: str  # why BAD is wrong
-
-
-class _Progress(Frozen):
-    """What a search has found so far. It is kept until the search ends, so that one that is interrupted carries on."""
-
-    ratio: float | None  # None if BAD is wrong
-    reason: str
-    findings: dict[str, tuple[Finding, str]] = Field(default_factory=dict)
 
 
 def narrow(commits: Sequence[str], judge: Callable[[str], Finding]) -> list[str]:
@@ -61,45 +53,45 @@ def narrow(commits: Sequence[str], judge: Callable[[str], Finding]) -> list[str]
 
 
 class _Judge:
-    def __init__(self, side: str, good: str, settings: Settings, budget: float) -> None:
-        self._side, self._good, self._settings, self._budget = side, good, settings, budget
+    """Judges commits. All that it measures goes into one log, from which a search that was interrupted carries on."""
 
-    def name(self, commit: str) -> str:
+    def __init__(self, side: str, good: str, settings: Settings, budget_s: float) -> None:
+        self._side, self._good, self._settings, self._budget_s = side, good, settings, budget_s
+        machine = find_machine(settings)
+        recipes = [cell.recipe for cell in select_cells(settings.replace(runners=[self._name(good)]), machine)]
+        self._path = paths.COMPARISONS / f"bisect-unfinished-{digest(recipes, machine.label)}{SUFFIX}"
+        if self._path.exists():
+            print("Carrying on with the search that was interrupted.", file=sys.stderr)
+        self._log = open_log(self._path)
+
+    def end(self) -> None:
+        """Gives the log its lasting name, so that the next search starts afresh."""
+        if self._path.exists():
+            self._path.rename(self._path.with_name(f"bisect-{new_name()}{SUFFIX}"))
+
+    def _name(self, commit: str) -> str:
         return f"{self._side}#{commit[:12]}"
 
-    def trouble(self, commit: str) -> CellError | None:
+    def check(self, commit: str) -> Outcome:
         try:
-            check_side(self.name(commit), self._settings)
+            entry = check_side(self._name(commit), f"{commit}-check", self._settings, self._log)
         except CellError as error:
-            return error
-        return None
+            return Outcome(status=error.status, reason=error.reason)
+        return Outcome(status=entry.status, reason=entry.reason)
 
-    def begin(self, last: str, good: str, bad: str) -> _Progress:
-        """Finds what is the matter with the last commit. `good` and `bad` are the user's names for the two ends."""
-        if error := self.trouble(self._good):
-            raise UserError(f"GOOD must work, but {good} is {error.status}: {error.reason}")
-        if error := self.trouble(last):
-            if error.status != "wrong":
-                raise UserError(f"BAD must build and run, but {bad} is {error.status}: {error.reason}")
-            return _Progress(ratio=None, reason=error.reason)
-        found = run_comparison(self.name(self._good), self.name(last), self._settings, self._budget, _SAME, None)
-        if found.verdict != "slower":
-            speed = f"{bad} passes the check, and has {found.ratio:.2f} times the speed of {good}"
-            if found.verdict == "undecided":
-                raise UserError(f"{speed}, which is within the noise; name other ends, or give a longer --budget")
-            raise UserError(f"{speed}, so there is nothing to look for")
-        return _Progress(ratio=found.ratio, reason="")
+    def compare(self, commit: str, margin: float, threshold: float | None) -> Comparison:
+        names = self._name(self._good), self._name(commit)
+        return run_comparison(names, commit, self._settings, self._log, self._budget_s, margin, threshold)
 
     def by_result(self, commit: str) -> tuple[Finding, str]:
-        if not (error := self.trouble(commit)):
+        outcome = self.check(commit)
+        if outcome.status == "ok":
             return "good", "it passes the check"
-        return "bad" if error.status == "wrong" else "broken", error.reason
+        return "bad" if outcome.status == "wrong" else "broken", outcome.reason
 
     def by_speed(self, commit: str, threshold: float) -> tuple[Finding, str]:
-        sides = self.name(self._good), self.name(commit)
         try:
-            check_side(self.name(commit), self._settings)
-            found = run_comparison(*sides, self._settings, self._budget, _ANY_MARGIN, threshold)
+            found = self.compare(commit, _ANY_MARGIN, threshold)
         except CellError as error:
             return "broken", error.reason
         speed = f"{found.ratio:.3f} times the speed of GOOD"
@@ -108,43 +100,47 @@ class _Judge:
         return "bad" if found.ratio < threshold else "good", speed
 
 
-def _progress_path(ends: Sequence[str], settings: Settings, budget: float) -> Path:
-    """Its name changes with all that decides the findings."""
-    machine = find_machine(settings)
-    recipes = [cell.recipe for cell in select_cells(settings.replace(runners=ends), machine)]
-    return paths.STATE / "bisections" / f"{digest(recipes, machine.label, budget)}.json"
+def _slowdown(judge: _Judge, last: str, good: str, bad: str) -> float:
+    """Gives the last commit's speed over the first's, and refuses ends that leave nothing to look for."""
+    found = judge.compare(last, _SAME, None)
+    if found.verdict == "slower":
+        return found.ratio
+    speed = f"{bad} passes the check, and has {found.ratio:.2f} times the speed of {good}"
+    if found.verdict == "undecided":
+        raise UserError(f"{speed}, which is undecided; name other ends, or give a longer --budget")
+    raise UserError(f"{speed}, so there is nothing to look for")
 
 
-def _read_progress(path: Path) -> _Progress | None:
-    with contextlib.suppress(OSError, ValueError):
-        progress = _Progress.model_validate_json(path.read_bytes())
-        print("Carrying on with the search that was interrupted.", file=sys.stderr)
-        return progress
-    return None
-
-
-def bisect(runner: str, checkout: Checkout, good: str, bad: str, settings: Settings, budget: float) -> Culprit:
-    """Looks for a wrong result if BAD is wrong, and else for the first speed that is nearer to BAD's than GOOD's."""
-    commits = checkout.between(good, bad)
-    judge = _Judge(f"{runner}@{checkout.path}", commits[0], settings, budget)
-    path = _progress_path([judge.name(commits[0]), judge.name(commits[-1])], settings, budget)
-    progress = _read_progress(path) or judge.begin(commits[-1], good, bad)
-    ratio, findings = progress.ratio, progress.findings
+def _search(judge: _Judge, commits: Sequence[str], good: str, bad: str) -> Culprit:
+    if (first := judge.check(commits[0])).status != "ok":
+        raise UserError(f"GOOD must work, but {good} is {first.status}: {first.reason}")
+    if (last := judge.check(commits[-1])).status not in ("ok", "wrong"):
+        raise UserError(f"BAD must build and run, but {bad} is {last.status}: {last.reason}")
+    ratio = _slowdown(judge, commits[-1], good, bad) if last.status == "ok" else None
 
     def judged(commit: str) -> Finding:
-        if commit not in findings:
-            write_atomically(path, progress.model_dump_json())
-            findings[commit] = judge.by_speed(commit, math.sqrt(ratio)) if ratio else judge.by_result(commit)
-        finding, why = findings[commit]
+        finding, why = judge.by_speed(commit, math.sqrt(ratio)) if ratio else judge.by_result(commit)
         print(f"{commit[:12]} is {finding if finding in ('good', 'bad') else 'skipped'}: {why}", file=sys.stderr)
         return finding
 
     candidates = narrow(commits, judged)
-    path.unlink(missing_ok=True)
     return Culprit(
         kind="slower" if ratio else "wrong",
         commit=candidates[0] if len(candidates) == 1 else None,
         candidates=tuple(candidates),
         ratio=ratio,
-        reason=progress.reason,
+        reason=last.reason,
     )
+
+
+def bisect(runner: str, checkout: Checkout, good: str, bad: str, settings: Settings, budget_s: float) -> Culprit:
+    """Looks for a wrong result if BAD is wrong, and else for the first speed that is nearer to BAD's than GOOD's."""
+    commits = checkout.between(good, bad)
+    judge = _Judge(f"{runner}@{checkout.path}", commits[0], settings, budget_s)
+    try:
+        culprit = _search(judge, commits, good, bad)
+    except (UserError, CellError):
+        judge.end()
+        raise
+    judge.end()
+    return culprit

@@ -1,6 +1,5 @@
 """The job that writes the report, and what tells whether the report is stale."""
 
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +10,20 @@ from samestep.files import digest, source_files, tree_digest, write_atomically
 from samestep.hardware.host import read_or_empty
 from samestep.plan.manifests import find_runners
 from samestep.plan.studies import STUDY_FILES, read_studies
-from samestep.store import history
-from samestep.store.first_release import record_left_rounds, unrecorded_folders
+from samestep.store.history import History, shown_entries
 from samestep.store.records import unread_files
 from samestep.workflow.planning import table_path
-from samestep.workflow.state import all_chosen, digests, package_digest, read_state, studies_with_a_table
+from samestep.workflow.state import (
+    all_chosen,
+    digests,
+    package_digest,
+    read_state,
+    records_digest,
+    studies_with_a_table,
+)
 
 _FINGERPRINT = paths.STATE / "report-fingerprint"
+_WRITER = paths.STATE / "report-writer"
 
 
 def known_runner_dirs(given: Sequence[Path]) -> list[Path]:
@@ -33,18 +39,27 @@ def _fingerprint(runner_dirs: Sequence[Path], feature: str | None, prose: Path |
     return digest(
         feature,
         [tree_digest(folder.expanduser(), skip=("results", "reports")) for folder in sources],
-        sorted(x.content for x in history.headings()),
-        list(map(str, (*unread_files(), *unrecorded_folders()))),
+        records_digest(History.read().headings),
+        list(map(str, unread_files())),
         digests([*written, *STUDY_FILES]),
         package_digest(),
     )
+
+
+def note_writer(run: str) -> None:
+    write_atomically(_WRITER, run)
+
+
+def last_writer() -> str:
+    """Names the last run whose job wrote the report."""
+    return read_or_empty(_WRITER)
 
 
 def is_up_to_date(runner_dirs: Sequence[Path], feature: str | None = None, prose: Path | None = None) -> bool:
     return read_or_empty(_FINGERPRINT) == _fingerprint(known_runner_dirs(runner_dirs), feature, prose)
 
 
-def check_wishes(runner_dirs: Sequence[Path], feature: str | None, prose: Path | None) -> None:
+def check_settings(runner_dirs: Sequence[Path], feature: str | None, prose: Path | None) -> None:
     """Refuses a `feature` or a `prose` that the report cannot use, before anything is measured for it."""
     if prose or paths.PROSE.exists():
         from samestep.render.prose import read_prose
@@ -57,30 +72,20 @@ def check_wishes(runner_dirs: Sequence[Path], feature: str | None, prose: Path |
         try:
             framework_named(feature, names)
         except UserError:  # its runners may be on another machine
-            framework_named(feature, names | {x.runner: x.framework for x in history.shown_entries(())})
-
-
-def publish_records() -> None:
-    """Moves this folder's records among the published ones."""
-    with history.lock():
-        for path in sorted(paths.RECORDS.glob("*.json")):
-            paths.PUBLISHED_RECORDS.mkdir(parents=True, exist_ok=True)
-            if not (published := paths.PUBLISHED_RECORDS / path.name).exists():
-                shutil.move(path, published)
+            framework_named(feature, names | {x.runner: x.framework for x in shown_entries()})
 
 
 def publish(runner_dirs: Sequence[Path] = (), feature: str | None = None, prose: Path | None = None) -> None:
     """Writes the report, and this folder's tables with it, so that they agree whatever has been imported."""
     from samestep.render.report import write_report
-    from samestep.workflow.results import write_table
+    from samestep.workflow.results import rewrite_table
 
-    record_left_rounds()
     for path in unread_files():
-        print(f"Warning: {path} is not read, since a record's name ends in .json.", file=sys.stderr)
+        print(f"Warning: {path} is not read, since a record's name ends in .jsonl or .json.", file=sys.stderr)
     runner_dirs = known_runner_dirs(runner_dirs)
     (studies := read_studies()).mention_mistakes()
     for study in studies_with_a_table():
         if not study or study in studies.usable.keys() - studies.mistakes.keys():
-            write_table(study)
+            rewrite_table(study)
     write_report(all_chosen(), runner_dirs, feature, prose)
     write_atomically(_FINGERPRINT, _fingerprint(runner_dirs, feature, prose))

@@ -1,7 +1,6 @@
 """What each table was last written from: its settings, its entries, and a fingerprint that tells when it is stale."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,28 @@ from samestep.files import digest, file_digest, tree_digest, write_atomically
 from samestep.plan.settings import Settings
 from samestep.plan.studies import STUDY_FILES
 from samestep.schema import Frozen
-from samestep.store import history
 from samestep.store.entries import Entry
-from samestep.store.first_release import unrecorded_folders
-from samestep.store.latest import latest
-from samestep.store.records import read_record, write_record
-from samestep.workflow.planning import Order, table_path
+from samestep.store.history import History
+from samestep.store.latest import Heading
+from samestep.store.log import records_lock
+from samestep.workflow.planning import Planned, table_path
 
 NOTHING_OK = "no cell is ok"
-_SAID: dict[str, Any] = {"about": True, "outcome": True, "program": {"revision"}}  # in an entry, but not in its key
+_TABLES = paths.STATE / "tables"
+# What decides a cell's entry, but is not in its key.
+_SAID: dict[str, Any] = {"about": True, "outcome": True, "may_cut_training": True, "program": {"revision"}}
 
 
 class State(Frozen):
     settings: Settings
+    run: str  # the one that wrote the table
+    contents: tuple[str, ...]  # of its entries; where a cell has two, the one for its row comes first
     fingerprint: str  # empty if the next run has something to try again
     complaint: str  # why the command should exit non-zero, if it should
 
 
-def _path(study: str, suffix: str = "") -> Path:
-    return paths.STATE / f"{study or 'matrix'}{suffix}.json"
+def _path(study: str) -> Path:
+    return _TABLES / f"{study or 'matrix'}.json"
 
 
 def package_digest() -> str:
@@ -40,18 +42,19 @@ def digests(files: Iterable[Path]) -> list[str]:
     return [file_digest(path) if path.is_file() else "" for path in files]
 
 
-def _listing(folder: Path) -> list[tuple[str, int]]:
-    return sorted((x.name, x.stat().st_size) for x in os.scandir(folder)) if folder.is_dir() else []
+def records_digest(headings: Iterable[Heading]) -> str:
+    """Gives a digest of some entries and of how far they have grown, wherever their files lie."""
+    return digest(sorted({(x.content, x.status, x.heats, x.visits) for x in headings}))
 
 
-def fingerprint(settings: Settings, study: str, orders: Sequence[Order]) -> str:
-    """A digest of all that the table depends on, and of the table itself."""
-    cells = [(str(x.folder), x.host, x.adaptive, _listing(x.folder), x.cell.model_dump(include=_SAID)) for x in orders]
-    hosts = {order.host for order in orders}
-    beside = sorted(x.content for x in latest(x for x in history.headings() if x.host in hosts))
-    wanted = settings.model_dump(include={"rounds", "preset", "busy_repeats", "strict"})
-    tables = digests([table_path(study), _path(study, "-entries"), *(STUDY_FILES if study else ())])
-    return digest(cells, beside, wanted, tables, len(unrecorded_folders()), package_digest())
+def fingerprint(settings: Settings, study: str, cells: Sequence[Planned]) -> str:
+    """Gives a digest of all that the table depends on, and of the table itself."""
+    selected = [(x.name, x.host, x.hardware and x.hardware.key, x.cell.model_dump(include=_SAID)) for x in cells]
+    hosts = {planned.host for planned in cells}
+    records = records_digest(heading for heading in History.read().headings if heading.host in hosts)
+    wanted = settings.model_dump(include={"rounds", "budget", "preset", "strict"})
+    files = digests([table_path(study), *(STUDY_FILES if study else ())])
+    return digest(selected, records, wanted, files, package_digest())
 
 
 def read_state(study: str) -> State | None:
@@ -64,21 +67,27 @@ def write_state(study: str, state: State) -> None:
     write_atomically(_path(study), state.model_dump_json(exclude_unset=True))
 
 
+def _states() -> dict[str, State]:
+    studies = ("" if path.stem == "matrix" else path.stem for path in sorted(_TABLES.glob("*.json")))
+    return {study: state for study in studies if (state := read_state(study))}
+
+
 def studies_with_a_table() -> list[str]:
-    """The tables that runs have written in this folder. The matrix is the study with no name."""
-    names = (path.name.removesuffix("-entries.json") for path in sorted(paths.STATE.glob("*-entries.json")))
-    return [study for name in names if table_path(study := "" if name == "matrix" else name).exists()]
+    """Lists the tables that runs have written in this folder. The matrix is the study with no name."""
+    return [study for study in _states() if table_path(study).exists()]
 
 
-def read_chosen(study: str) -> tuple[Entry, ...]:
-    """The entries that a table's last run chose."""
-    path = _path(study, "-entries")
-    return read_record(path).cells if path.exists() else ()
+def chosen_contents() -> set[str]:
+    return {content for state in _states().values() for content in state.contents}
+
+
+def read_chosen(*studies: str) -> list[Entry]:
+    """Reads the entries that the last run of each of these tables chose, as far as the records still hold them."""
+    contents = [content for state in map(read_state, studies) if state for content in state.contents]
+    with records_lock():
+        history = History.read()
+        return history.entries(history.with_content(contents))
 
 
 def all_chosen() -> list[Entry]:
-    return [entry for study in studies_with_a_table() for entry in read_chosen(study)]
-
-
-def write_chosen(study: str, entries: Sequence[Entry]) -> None:
-    write_record(_path(study, "-entries"), entries)
+    return read_chosen(*studies_with_a_table())

@@ -1,13 +1,12 @@
-"""What the Snakefile asks of the package. It imports nothing heavy, since every run of Snakemake pays for it."""
+"""What the Snakefile asks of the package. It imports what is heavy only if a table is stale."""
 
 import atexit
-import itertools
 import logging
 import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,11 @@ from samestep.plan.command_line import split_command_line
 from samestep.plan.selection import cluster_machine, find_machine
 from samestep.plan.settings import Settings, load_settings, parse_assignments
 from samestep.plan.studies import read_studies
-from samestep.store.attempts import Attempts
 from samestep.workflow import publishing
-from samestep.workflow.planning import REDO, Order, Plan, Redo, make_orders, make_plan, table_path
-from samestep.workflow.progress import expect_costly, expect_jobs
-from samestep.workflow.run import VARIABLE, Run, table_name, tidy_runs
+from samestep.workflow.planning import Plan, Planned, select_table, share_out, table_path
+from samestep.workflow.progress import time_left
+from samestep.workflow.redoing import REDO, Redo, afresh, select_to_redo
+from samestep.workflow.run import VARIABLE, Run, table_name
 from samestep.workflow.state import NOTHING_OK, fingerprint, read_state
 
 MACHINE = 1000  # the size of the resource that a timed job takes whole, and every other job takes one of
@@ -31,21 +30,20 @@ _PYTHON = f"PYTHONPATH={shlex.quote(_IMPORT_PATH)} {shlex.quote(sys.executable)}
 
 
 def job(words: str) -> str:
-    """A rule's shell command."""
+    """Gives a rule's shell command."""
     return f"{_PYTHON.replace('{', '{{').replace('}', '}}')} {words} {{log:q}} -- {{input:q}}"
 
 
 def _read_settings(given: Any) -> Settings:
-    """Takes the words as they were typed: Snakemake reads `host=3.10` as 3.1, and keeps only the last --config."""
+    """Reads the settings as they were typed. Of a repeated --config or --configfile, Snakemake keeps only the last."""
     line = split_command_line(sys.argv[1:])
     typed = parse_assignments([*(given.config_args or ()), *line.assignments])
     repeated = len(line.files) > len(given.configfiles)
     return load_settings(typed, line.files if repeated else given.configfiles)
 
 
-def _output(wildcards: Any) -> Path:
-    folder = paths.ROUNDS / wildcards.runner / wildcards.model / wildcards.device / wildcards.key
-    return folder / f"{wildcards.round}.json"
+def _cell_name(wildcards: Any) -> str:
+    return f"{wildcards.runner}/{wildcards.model}/{wildcards.device}/{wildcards.key}"
 
 
 class Targets:
@@ -53,10 +51,8 @@ class Targets:
 
     def __init__(self, workflow: Any, logger: logging.Logger) -> None:
         self._workflow, self._logger = workflow, logger
-        self._plans: dict[str, Plan | None] = {}
-        self._orders: dict[Path, Order] = {}
-        self._folders: dict[str, list[Path]] = {}
-        self._positions: dict[Path, int] = {}
+        self._plans: dict[str, Plan | None] = {}  # by study; None for a table that is up to date
+        self._cells: dict[str, Planned] = {}
         self._may_be_empty: list[str] = []  # studies that were not asked for by name
         self._redo = Redo.model_validate_json(text) if (text := os.environ.pop(REDO, "")) else None
         if not workflow.is_main_process:
@@ -64,7 +60,6 @@ class Targets:
             return
         with exit_on_user_error():
             self._settings = self._redo.settings if self._redo else _read_settings(workflow.config_settings)
-            tidy_runs()
             self.run = Run.start()
             self.run.write_settings(self._settings)
         atexit.register(self.run.remove)
@@ -76,27 +71,35 @@ class Targets:
         return self._workflow.execution_settings is not None
 
     def _make_plan(self, study: str) -> Plan | None:
-        workflow, redo = self._workflow, self._redo if self._redo and self._redo.study == study else None
-        on_cluster = self._executes and workflow.non_local_exec
+        on_cluster = self._executes and self._workflow.non_local_exec
         if self._executes and not on_cluster:
-            # Under a rate limit, Snakemake goes through all waiting jobs each second, once for each finished one.
-            # In a full matrix that takes half a CPU from the timed job, and no flag removes the limit.
-            workflow.scheduling_settings.max_jobs_per_timespan = None
+            # Under a rate limit, each finished job leaves a timer that wakes Snakemake every second for the rest of
+            # the run. That takes CPU time from the timed job, and no flag removes the limit.
+            self._workflow.scheduling_settings.max_jobs_per_timespan = None
         machine = (cluster_machine if on_cluster else find_machine)(self._settings)
-        settings, orders = make_orders(self._settings, machine, study, redo)
-        self._orders |= {order.folder: order for order in orders}
-        self._folders[study] = [order.folder for order in orders]
-        state, now = read_state(study), fingerprint(settings, study, orders)  # also names a damaged record in time
+        redo = self._redo if self._redo and self._redo.study == study else None
+        settings, cells = select_to_redo(redo, machine) if redo else select_table(self._settings, machine, study)
+        state, now = read_state(study), fingerprint(settings, study, cells)  # also names a damaged record in time
+        self._cells |= {planned.name: planned for planned in cells}
+        if not self._executes:
+            names = tuple(planned.name for planned in cells if planned.cell.program)
+            races = share_out(settings, cells)
+            return Plan(settings=settings, study=study, redo=False, cells=names, looks=names, look_s=0, races=races)
         if state and state.fingerprint == now and not (redo or state.complaint):
             print(f"Every cell is measured, and {table_path(study)} is up to date.", file=sys.stderr)
             return None
-        plan, orders = make_plan(settings, orders, study, redo)
-        self.run.write_plan(plan, orders)
-        expect_jobs(self.run, plan.jobs)
-        expect_costly(self.run, [order.folder for order in orders if order.costly])
-        if plan.jobs:
-            cells = f"{len({path.parent for path in plan.jobs})} of {len(orders)} cells"
-            print(f"{table_path(study)}: rounds to measure: {len(plan.jobs)}, in {cells}.", file=sys.stderr)
+        from samestep.workflow.resuming import make_plan, resume
+
+        cells, so_far = resume(cells, self.run.name)
+        if redo:
+            cells, so_far = afresh(redo, settings, cells, so_far, self.run.name), {}
+        plan = make_plan(settings, study, cells, so_far, bool(redo))
+        self.run.write_plan(plan, cells)
+        if plan.looks or plan.races:
+            then = time_left((), 0, [race.budget_s for race in plan.races.values()])
+            print(
+                f"{table_path(study)}: {len(plan.looks)} of {len(cells)} cells to check, and {then}.", file=sys.stderr
+            )
         return plan
 
     def _plan(self, study: str) -> Plan | None:
@@ -105,70 +108,71 @@ class Targets:
                 self._plans[study] = self._make_plan(study) if self._workflow.is_main_process else None
         return self._plans[study]
 
-    def _pass(self, study: str, number: int) -> list[Path]:
-        """The measuring jobs that follow a table's plan, or its review before this number."""
-        plan = self._plan(study)
-        review = self.run.folder / table_name(study) / f"review-{number - 1}.txt"
-        jobs = list(map(Path, review.read_text("utf-8").splitlines())) if number else list(plan.jobs if plan else ())
-        for path in jobs:
-            self._positions.setdefault(path, len(self._positions))
-        return jobs
+    def _builds(self, cells: Iterable[str]) -> list[Path]:
+        known = (self._cells[name] for name in cells if name in self._cells)
+        return sorted({self.run.built(need) for planned in known for need in planned.needs})
 
-    def to_review(self, wildcards: Any) -> list[Path]:
-        study = "" if wildcards.table == "matrix" else wildcards.table.removeprefix("study-")
-        return [self.run.due(f"{wildcards.table}-{wildcards.number}"), *self._pass(study, int(wildcards.number))]
+    def to_look(self, wildcards: Any) -> list[Path]:
+        """Lists what a first look needs: its runner, the pacer, and the reference's answers."""
+        return self._builds([_cell_name(wildcards)])
 
-    def to_tabulate(self, study: str, reviewed: Callable[..., Any]) -> list[Path]:
-        """A table's inputs: its new rounds, pass after pass, until a review asks for no more."""
-        plan, table = self._plan(study), table_name(study)
-        inputs = [self.run.due(table), *self._pass(study, 0)] if plan else []
-        if not self._executes:
-            found = map(Attempts, self._folders.get(study, ()))
-            return inputs + [x.path(*place) for x in found for place in x.measured(x.standing)]
-        for number in itertools.count() if plan and plan.is_reviewed else ():
-            inputs.append(Path(reviewed(table=table, number=number).output[0]))
-            if not self._pass(study, number + 1):
-                break
-        return inputs
+    def to_race(self, wildcards: Any) -> list[Path]:
+        """Lists what a race needs: its cells' first looks, and their builds."""
+        plan = self._plan("" if wildcards.table == "matrix" else wildcards.table.removeprefix("study-"))
+        race = plan.races.get(f"{wildcards.model}/{wildcards.device}") if plan else None
+        if not (plan and race):
+            return []
+        looks = [self.run.looked(name) for name in race.cells if name in plan.looks]
+        return looks + self._builds(name for name in race.cells if name not in plan.looks)
 
-    def to_measure(self, wildcards: Any) -> list[Path]:
-        """A round's inputs: the environment and build of its runner and of the pacer, and the reference's answers."""
-        output = _output(wildcards)
-        order = self._orders.get(output.parent)
-        return list(map(self.run.prepared, order.needs)) if order and not output.exists() else []
+    def to_tabulate(self, study: str) -> list[Path]:
+        """Lists a stale table's jobs, and its plan, which is new."""
+        if not (plan := self._plan(study)):
+            return []
+        jobs = [*map(self.run.looked, plan.looks), *(self.run.raced(study, race) for race in plan.races)]
+        return [*jobs, self.run.plan_path(table_name(study))] if self._executes else jobs
+
+    def writer(self, study: str) -> str:
+        """Names the run whose version of a table is current. As a parameter, it has Snakemake rerun a stale one."""
+        state = read_state(study)
+        return state.run if state and not (self._plan(study) and self._executes) else self.run.name
 
     def to_prepare(self) -> list[Path]:
-        plan = self._plan("")
-        orders = (self._orders[folder] for folder in {path.parent for path in plan.jobs}) if plan else ()
-        return sorted({self.run.prepared(name) for order in orders for name in order.needs})
+        if not (plan := self._plan("")):
+            return []
+        return self._builds([*plan.looks, *(name for race in plan.races.values() for name in race.cells)])
+
+    @property
+    def _report_is_stale(self) -> bool:
+        if not self._workflow.is_main_process:
+            return False
+        with exit_on_user_error():
+            wishes = self._settings.runner_dirs, self._settings.feature, self._settings.prose
+            publishing.check_settings(*wishes)
+            self._plan(self._redo.study if self._redo else "")
+            return (self._executes and any(self._plans.values())) or not publishing.is_up_to_date(*wishes)
 
     def to_report(self) -> list[Path]:
-        study = self._redo.study if self._redo else ""
-        fresh = True
-        if self._workflow.is_main_process:
-            with exit_on_user_error():
-                wishes = self._settings.runner_dirs, self._settings.feature, self._settings.prose
-                publishing.check_wishes(*wishes)
-                fresh = not any((self._plan(study), *self._plans.values())) and publishing.is_up_to_date(*wishes)
-        tables = dict.fromkeys(map(table_path, (study, *self._plans)))
-        return [*tables, *([] if fresh else [self.run.due("report")])]
+        """Lists the tables, and for a stale report the run's settings, which are new."""
+        settings = [self.run.settings_path] if self._report_is_stale else []
+        return [*map(table_path, self._plans), *settings]
+
+    def reporter(self) -> str:
+        """Does for the report what `writer` does for a table."""
+        return self.run.name if self._report_is_stale else publishing.last_writer()
 
     def to_publish(self) -> list[Path]:
-        """The matrix, and every study that needs no command of its own."""
+        """Lists the matrix, and every study that needs no command of its own."""
         with exit_on_user_error():
-            publishing.check_wishes(self._settings.runner_dirs, self._settings.feature, self._settings.prose)
+            publishing.check_settings(self._settings.runner_dirs, self._settings.feature, self._settings.prose)
             studies = [name for name, study in read_studies().usable.items() if not study.command]
         self._may_be_empty = [] if self._settings.strict else studies
         return list(map(table_path, ("", *studies)))
 
-    def priority(self, wildcards: Any) -> int:
-        """Keeps the rounds in their interleaved order, and after every build."""
-        return -1 - self._positions.get(_output(wildcards), 0)
-
     def threads(self, wildcards: Any) -> int:
-        """What a cluster must give a timed job."""
-        folder = _output(wildcards).parent
-        return (self._orders.get(folder) or self.run.order(folder)).cell.threads
+        """Gives the CPUs that a cluster must give a timed job."""
+        place = f"/{wildcards.model}/{wildcards.device}/"
+        return max((planned.cell.threads for name, planned in self._cells.items() if place in name), default=1)
 
     def start(self) -> None:
         """Leaves the terminal to the jobs, which print their own progress, unless more was asked for."""
@@ -180,10 +184,10 @@ class Targets:
     def finish(self) -> None:
         """Sets the exit status. No job can, since Snakemake removes the outputs of one that fails."""
         with exit_on_user_error():
-            for study, plan in self._plans.items():
-                state = read_state(study) if (self.run.folder / f"{table_name(study)}.written").exists() else None
+            for study in self._plans:
+                state = read_state(study) if self.run.written(study).exists() else None
                 if state and state.complaint and not (state.complaint == NOTHING_OK and study in self._may_be_empty):
                     raise UserError(f"{state.complaint}; {table_path(study)} gives the reasons")
-                unbuilt = [self.run.trouble_in_preparing([name]) for name in plan.preparations] if plan else []
-                if not state and self._settings.strict and any(x and x.status != "unavailable" for x in unbuilt):
-                    raise UserError("strict is set, and not everything could be prepared")
+            unbuilt = (self.run.trouble_in_preparing([path.stem]) for path in self._builds(self._cells))
+            if self._settings.strict and any(outcome and outcome.status != "unavailable" for outcome in unbuilt):
+                raise UserError("strict is set, and not everything could be prepared")

@@ -17,7 +17,7 @@ def own_home(recipe: str, empty: bool) -> Iterator[Path]:
     for number in itertools.count():
         home = cache.entry("homes", f"{recipe}-{number}")
         try:
-            held = cache.lock(home).acquire(blocking=False)
+            held = cache.lock_of(home).acquire(blocking=False)
         except Timeout:
             continue
         with held:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from samestep.driver.channel import Channel
 from samestep.hardware.host import read_or_empty
-from samestep.measure.channel import Channel
 
 
 def _resident_mb(processes: Iterable[psutil.Process]) -> float:

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from samestep.driver.channel import Channel
 from samestep.hardware.host import allowed_cpus
-from samestep.measure.channel import Channel
 from samestep.plan.cells import Program
 from samestep.plan.programs import passed_variables, selectors
 from samestep.prepare.builds import Installed

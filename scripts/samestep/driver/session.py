@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from samestep import protocol
+from samestep.driver.channel import Channel
+from samestep.driver.launch import launch
 from samestep.errors import CellError
-from samestep.measure.channel import Channel
-from samestep.measure.launch import launch
 from samestep.network.optimizers import MOMENTUM
 from samestep.plan.cells import Cell
 from samestep.prepare.builds import install
@@ -94,14 +94,17 @@ class Session:
         write_raw(path := self._scratch / "weights.f32", inputs.pack(weights))
         self._ask(protocol.Weights(verb="load", path=str(path)))
 
-    def work(self, batches: Array) -> float:
-        """Trains or infers, as the cell's task says."""
-        infers, written = self.cell.problem.network.task == "infer", self._written(batches)
-        _, seconds = self._ask(
-            protocol.Infer(out=None, **written) if infers else protocol.Batches(verb="train", **written)
-        )
-        self.worked.append((len(batches), seconds))
+    def _work(self, request: protocol.Batches | protocol.Infer) -> float:
+        _, seconds = self._ask(request)
+        self.worked.append((request.steps, seconds))
         return seconds
+
+    def train(self, batches: Array) -> float:
+        return self._work(protocol.Batches(verb="train", **self._written(batches)))
+
+    def infer(self, batches: Array) -> float:
+        """Infers, and leaves the logits with the runner."""
+        return self._work(protocol.Infer(out=None, **self._written(batches)))
 
     def logits(self, batches: Array) -> tuple[Array, float]:
         _, seconds = self._ask(protocol.Infer(out=str(path := self._scratch / "logits.f32"), **self._written(batches)))

@@ -54,7 +54,7 @@ class Channel:
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path, log: Path, timeout: float) -> None:
         self._timeout, self._spent = timeout, 0.0
-        self._pending = b""
+        self._pending, self._last_request_failed = b"", False
         self._children: set[psutil.Process] = set()
         pipe = subprocess.PIPE
         try:
@@ -73,6 +73,7 @@ class Channel:
     def ask(self, verb: str, **request: object) -> tuple[dict[str, Any], float]:
         """The reply, and the seconds that it took."""
         line = json.dumps({"verb": verb, **request}).encode() + b"\n"
+        self._last_request_failed = True
         chatter, start = 0, time.perf_counter()
         with contextlib.suppress(BrokenPipeError):  # reading finds out how it died
             self._child.stdin.write(line)
@@ -91,6 +92,7 @@ class Channel:
         for key, status in _REFUSALS.items():
             if key in reply:
                 raise CellError(status, " ".join(str(reply[key]).split())[:400] or f"{key} in {verb}")
+        self._last_request_failed = False
         return reply, seconds
 
     def _read_line(self, verb: str, deadline: float) -> bytes:
@@ -125,6 +127,11 @@ class Channel:
         how = f"it exited with code {code}" if code >= 0 else f"it was killed by {signal.Signals(-code).name}"
         hint = ", probably for want of memory," if code == -signal.SIGKILL else ""
         return f"{how}{hint} during {verb}" + (f": {words}" if (words := self._log.last_words()) else "")
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether it can still be asked: it has not ended, and its last request succeeded."""
+        return not self._last_request_failed and self._child.poll() is None
 
     def suspend(self) -> None:
         self._group.signal(signal.SIGSTOP)

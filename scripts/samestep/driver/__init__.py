@@ -1,0 +1,1 @@
+"""Starts a runner's process, and speaks the protocol to it."""
