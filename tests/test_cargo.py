@@ -14,6 +14,7 @@ from samestep.files import tree_digest
 from samestep.plan.cells import Program
 from samestep.plan.manifests import Build, Cargo, Setup
 from samestep.prepare import cargo
+from samestep.sources.local import local_source
 from samestep.sources.source import Source
 
 pytestmark = pytest.mark.skipif(not shutil.which("cargo"), reason="cargo is not installed")
@@ -122,17 +123,16 @@ def test_the_callers_flags_do_not_reach_the_build():
 
 def test_a_checkout_replaces_every_sub_crate_and_follows_edits(shop):
     crate, checkout = shop.crate("runner"), shop.checkout()
-    source = Source(path=checkout, label="local")
     before = tree_digest(crate), tree_digest(checkout)
-    assert shop.run(crate, source)[0] == "local local"
+    assert shop.run(crate, local_source(checkout))[0] == "local local"
 
     code, backup = checkout / "toy-2.0.0-dev" / "src" / "lib.rs", shop.root / "backup"
     shutil.copy2(code, backup)
     code.write_text(code.read_text().replace("local", "edited"))
-    assert shop.run(crate, source) == ("edited local", {"toy", "toy-runner"})
+    assert shop.run(crate, local_source(checkout)) == ("edited local", {"toy", "toy-runner"})
 
     backup.replace(code)  # keeps the backup's old time
-    assert shop.run(crate, source) == ("local local", {"toy", "toy-runner"})
+    assert shop.run(crate, local_source(checkout)) == ("local local", {"toy", "toy-runner"})
     assert (tree_digest(crate), tree_digest(checkout)) == before
     assert shop.run(crate)[0] == "1.1.0 1.1.0"
 
@@ -140,9 +140,9 @@ def test_a_checkout_replaces_every_sub_crate_and_follows_edits(shop):
 def test_a_checkout_of_something_else_is_refused(shop):
     crate = shop.crate("runner")
     with pytest.raises(CellError, match="no crate named toy"):
-        shop.run(crate, Source(path=crate, label="other"))
+        shop.run(crate, local_source(crate))
     with pytest.raises(CellError, match=r"no Cargo\.toml"):
-        shop.run(crate, Source(path=crate / "src", label="other"))
+        shop.run(crate, local_source(crate / "src"))
 
 
 def test_a_release_moves_the_sub_crates_too(shop):

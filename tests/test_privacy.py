@@ -4,7 +4,7 @@ import pytest
 
 from samestep.credentials import redact
 from samestep.driver.launch import conditions
-from samestep.store.privacy import WITHHELD, recorded_variables, scrub
+from samestep.store.privacy import WITHHELD, public_name, recorded_variables, scrub
 from support import cells_of, plant
 
 
@@ -86,3 +86,18 @@ def test_a_log_holds_no_password_that_a_build_was_given(monkeypatch):
     assert (
         redact("hunter2 in /some/folder, https://x.invalid/a?sig=b") == "*** in /some/folder, https://x.invalid/a?***"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "public"),
+    [
+        ("toy@/home/alice/work/fw", "toy@fw"),
+        ("toy@/home/alice/work/fw/#origin/main", "toy@fw#origin/main"),
+        ("toy@~/alice/fw#v2", "toy@fw#v2"),
+        ("toy@../alice/dist/toy-7.0-py3-none-any.whl", "toy@toy-7.0-py3-none-any.whl"),
+        ("toy@/mnt/c/Users/alice b/fw", "toy@fw"),
+        ("torch@2.12.1", "torch@2.12.1"),
+    ],
+)
+def test_a_side_is_posted_without_its_path(name, public):
+    assert public_name(name) == public

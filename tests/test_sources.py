@@ -1,7 +1,6 @@
 """A framework from a local checkout or wheel, in place of the locked one."""
 
 import shutil
-import subprocess
 import zipfile
 from pathlib import Path
 
@@ -11,29 +10,9 @@ from samestep import paths
 from samestep.plan.environments import read_environment
 from samestep.plan.manifests import find_runners
 from samestep.plan.substitutes import with_source
-from samestep.sources.local import local_source, parse_source
-
-
-def git(folder, *words):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    return subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True, text=True).stdout
-
-
-def test_a_checkout_is_known_by_its_commit_and_its_uncommitted_edits(tmp_path):
-    (source := tmp_path / "kernel.py").write_text("fast")
-    for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
-        git(tmp_path, *words)
-    clean = local_source(tmp_path)
-    assert clean.label == f"commit {git(tmp_path, 'rev-parse', 'HEAD')[:12]}"
-    (tmp_path / "toy.egg-info").mkdir()
-    (tmp_path / "toy.egg-info" / "PKG-INFO").touch()
-    assert local_source(tmp_path) == clean
-    digests = {clean.digest}
-    for path, text in ((source, "slow"), (source, "slower"), (tmp_path / "new.py", "")):
-        path.write_text(text)
-        digests.add(local_source(tmp_path).digest)
-    assert len(digests) == 4 and "uncommitted" in local_source(tmp_path).label
-    assert (parse_source("2.12.1").version, parse_source(".").path) == ("2.12.1", tmp_path)
+from samestep.prepare.environments import solve
+from samestep.prepare.moves import locked_versions, note_moves, read_moves
+from samestep.sources.local import release
 
 
 def test_a_local_wheel_reaches_the_runner_and_the_record(project):
@@ -67,5 +46,23 @@ def test_a_local_wheel_reaches_the_runner_and_the_record(project):
 )
 def test_another_release_comes_from_where_the_locked_one_does_with_its_siblings(environment, runner, platform, pins):
     locked = read_environment(paths.WORKFLOW / "envs" / environment, platform)
-    other = with_source(locked, find_runners()[runner].setups["cpu"].packages, parse_source("2.9")).requirements
+    other = with_source(locked, find_runners()[runner].setups["cpu"].packages, release("2.9")).requirements
     assert [x for x in (*other.conda, *other.pypi) if x.endswith("=2.9")] == pins
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["keras-jax", "jax", "torch", "numpy"])
+def test_naming_the_locked_version_moves_nothing(name, log):
+    setup = find_runners()[name].setups["cpu"]
+    locked = read_environment(paths.WORKFLOW / "envs" / setup.environment, "linux-64")
+    before = locked_versions(locked.lock)
+    version = next(before[package] for package in setup.packages if package in before)
+    other = with_source(locked, setup.packages, release(version))
+    assert locked_versions(solve(other.requirements, "linux-64", log, other.preferred)) == before
+
+
+def test_what_else_had_to_move_is_printed_and_kept(tmp_path, capsys):
+    before, after = {"toy": "2", "toy-core": "2", "scipy": "1", "six": "1"}, {"toy": "1", "scipy": "0", "rich": "3"}
+    note_moves(tmp_path, before, after, own=["toy", "toy-*"])
+    assert read_moves(tmp_path) == ["rich 3 added", "scipy 1 to 0", "six 1 removed"]
+    assert "scipy 1 to 0" in capsys.readouterr().err

@@ -39,6 +39,7 @@ def notes_on(entry: Entry) -> list[str]:
         unsettled and "its step time had not settled when warm-up ended; see `warm_up`",
         drift < 1 and f"it slows as it runs, by {1 - drift:.0%} within a process",
         entry.source and not (entry.at and entry.source.endswith(entry.at)) and f"built from {entry.source}",
+        rounds and rounds[0].moved and f"these had to move too: {', '.join(rounds[0].moved)}",
         rounds and not entry.locked and "the environment is not locked",
     ]
     return [note for note in notes if isinstance(note, str) and note]

@@ -42,6 +42,8 @@ def _findings(entry: Entry, speed: bool) -> list[str]:
         facts.append(f"loss {training.loss:.4f}")
     if speed:
         facts.append(f"roughly {clocked_speed(entry):,.0f} img/s")
+    if round_.moved:
+        facts.append(f"with {', '.join(round_.moved)}")
     if parity.too_exact:
         facts.append("more exact than fp32 can be")
     facts += [parity.deviation, parity.weak and f"weak check: {parity.weak}"]

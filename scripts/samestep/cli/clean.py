@@ -18,7 +18,7 @@ _PARTS = {
     "downloads": "packages, which environments share through hard links",
     "cargo": "Cargo's target folder",
     "builds": "built runners",
-    "checkouts": "copies of git revisions",
+    "checkouts": "copies of checkouts and git revisions",
     "homes": "what frameworks compiled",
     "reference": "the reference's answers",
     "data": "data sets",

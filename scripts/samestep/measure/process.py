@@ -43,7 +43,8 @@ class Process(contextlib.ExitStack):
         self.is_first = not self.entry.rounds
         self.visits_left = order.visits
         self._repeats_left = order.visits * rules.busy_repeats
-        self._facts: dict[str, Any] = {"heat": heat, "date": datetime.now(UTC), "adaptive": rules.adaptive}
+        self._facts: dict[str, Any] = {"heat": heat, "number": len(self.entry.rounds), "date": datetime.now(UTC)}
+        self._facts["adaptive"] = rules.adaptive
         self.findings = Findings()
 
     @property
@@ -80,9 +81,10 @@ class Process(contextlib.ExitStack):
     def _description(self, session: Session) -> dict[str, Any]:
         program = self.cell.program
         assert program
+        installed = install(program, self._log)
         packages: tuple[str, ...] = ()
         if self.is_first and program.environment and not program.environment.locked:
-            packages = installed_packages(Path(install(program, self._log).places["python"]))
+            packages = installed_packages(Path(installed.places["python"]))
         details = {scrub(key, program): scrub(value, program) for key, value in session.details.items()}
         if session.device != self.cell.device:
             details["ran on"] = scrub(session.device, program)
@@ -92,6 +94,7 @@ class Process(contextlib.ExitStack):
             "details": details,
             "variables": recorded_variables(conditions(program, self.cell.device, self.cell.threads), program),
             "packages": packages,
+            "moved": tuple(map(scrub, installed.moved)) if self.is_first else (),
             "startup_s": session.startup_s,
         }
 

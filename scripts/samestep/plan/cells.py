@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from samestep.data.datasets import Dataset
 from samestep.errors import Status
 from samestep.files import digest
@@ -48,6 +50,7 @@ class Program(Frozen):
     device: Device = "cpu"
     source: Source | None = None
     variables: dict[str, str]  # those of the caller's that reach the runner
+    build_variables: dict[str, str] = Field(default_factory=dict)  # those that change what a compiler makes
     code: str  # digest of the runner's folder and its kit
     revision: str = ""  # digest of what is committed: code, manifest and lock. It tells when a record is out of date.
 
@@ -57,7 +60,7 @@ class Program(Frozen):
         environment = self.environment and self.environment.key
         source = self.source and (self.source.version, self.source.digest)
         setup = self.setup.model_dump(exclude_defaults=True, include=_DECIDING)
-        return digest(self.code, setup, environment, source, self.variables)
+        return digest(self.code, setup, environment, source, self.variables | self.build_variables)
 
 
 class Outcome(Frozen):

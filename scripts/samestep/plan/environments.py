@@ -9,6 +9,7 @@ from samestep.errors import CellError
 from samestep.files import digest
 from samestep.hardware.nvidia import GpuNeeds
 from samestep.schema import AnyCase, Frozen, Many, Name, Written, read_text, read_yaml, validate
+from samestep.sources.source import Source
 from samestep.terms import Platform
 
 SPEC = "spec.yaml"
@@ -56,7 +57,9 @@ class Environment(Frozen):
     requirements: Requirements
     lock: Lock | None  # None: resolved on first use
     existing: Path | None = None  # an interpreter or project of the user's that stands in for it
-    local: Path | None = None  # a checkout or wheel to install over what is locked
+    local: Source | None = None  # a checkout or wheel to install over what is locked
+    preferred: Lock | None = None  # for another release: the lock, of which all stays that can
+    replaced: tuple[str, ...] = ()  # the framework's own packages, which that release or checkout replaces
     stamp: str = ""  # digest of content that the above does not show, such as a local checkout's
 
     @property
@@ -73,6 +76,7 @@ class Environment(Frozen):
             lock,
             None if lock and self.requirements.locked else spec_digest(self.requirements),
             self.stamp,
+            *([self.preferred.model_dump()] if self.preferred else []),
         )
 
 

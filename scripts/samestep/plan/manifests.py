@@ -31,7 +31,7 @@ class Cargo(Written):
 
 
 class Build(Written):
-    """Either a command that fills `{build}`, or a crate in the runner's folder."""
+    """A crate in the runner's folder, a command that fills `{build}`, or both in that order."""
 
     command: tuple[str, ...] = ()
     cargo: Cargo | None = None

@@ -20,6 +20,17 @@ from samestep.terms import Device, Platform
 
 # Some hosts need these for old OpenBLAS builds to compute correctly.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_FOR_COMPILERS = (
+    "MACOSX_DEPLOYMENT_TARGET",
+    "SDKROOT",
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "CMAKE_*",
+)
 TOOLKIT_PATHS = ("CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH")
 DEVICE_SELECTORS = (
     *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", *TOOLKIT_PATHS),
@@ -53,8 +64,7 @@ def unmet_needs(setup: Setup, environment: Environment | None, driver: str, capa
 
 def _is_whole(source: Source, folder: Path, setup: Setup) -> bool:
     """Whether a runner lives in the source and names no package, so that it uses the code beside it as it is."""
-    root = source.copied[1] if source.copied else source.path
-    return not setup.packages and root is not None and folder.is_relative_to(root)
+    return not setup.packages and source.copied is not None and folder.is_relative_to(source.copied[1])
 
 
 class Programs:
@@ -109,6 +119,9 @@ class Programs:
             if not (environment and setup.packages and setup.kit == "python") or environment.existing:
                 raise UserError(f"{folder.name} has no Python package or crate that {source.label} could replace")
             environment = with_source(environment, setup.packages, source)
+        if environment and environment.local:  # uv builds it, with the caller's compiler settings
+            stamp = digest(environment.stamp, passed_variables(_FOR_COMPILERS))
+            environment = environment.model_copy(update={"stamp": stamp})
         return Program(
             folder=folder,
             setup=setup,
@@ -116,6 +129,7 @@ class Programs:
             device=device,
             source=source,
             variables=passed_variables((*HANDICAPS, *selectors(device, environment), *setup.pass_variables)),
+            build_variables=passed_variables(_FOR_COMPILERS) if setup.build else {},
             code=code,
             revision=digest(code, setup.model_dump(exclude_defaults=True), lock),
         )

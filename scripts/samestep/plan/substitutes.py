@@ -18,7 +18,7 @@ def _name(requirement: str) -> str:
 def with_source(environment: Environment, packages: tuple[str, ...], source: Source) -> Environment:
     """The environment in which a Python framework comes from `source`."""
     if source.path:
-        return environment.model_copy(update={"local": source.path, "stamp": source.digest})
+        return environment.model_copy(update={"local": source, "stamp": source.digest, "replaced": packages})
     old = environment.requirements
     listed = {_name(requirement) for requirement in (*old.conda, *old.pypi)}
     main = next((package for package in packages if package in listed), None)
@@ -32,7 +32,8 @@ def with_source(environment: Environment, packages: tuple[str, ...], source: Sou
 
     added = () if main else (f"{packages[0]}=={source.version}",)
     new = {"conda": tuple(map(repin, old.conda)), "pypi": (*map(repin, old.pypi), *added)}
-    return environment.model_copy(update={"requirements": old.model_copy(update=new), "lock": None})
+    changes = {"requirements": old.model_copy(update=new), "lock": None, "preferred": environment.lock}
+    return environment.model_copy(update=changes | {"replaced": packages})
 
 
 def with_own_index(environment: Environment) -> Environment:

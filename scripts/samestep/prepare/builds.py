@@ -15,9 +15,11 @@ from samestep.plan.programs import TOOLKIT_PATHS, brings_cuda, unmet_needs
 from samestep.prepare import cache, cargo
 from samestep.prepare.commands import run_logged
 from samestep.prepare.environments import ensure_environment
+from samestep.prepare.moves import read_moves
 from samestep.prepare.sizes import announce
 from samestep.prepare.system import real_folders
 from samestep.schema import Frozen
+from samestep.sources.git import without_redirection
 
 # What would lead a build to the caller's CUDA toolkit.
 _OTHER_TOOLKIT = (*TOOLKIT_PATHS, "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDNN_LIB", "CUDARC_CUDA_VERSION", "NVCC")
@@ -28,6 +30,7 @@ class Installed(Frozen):
 
     places: dict[str, str]  # what the placeholders of a manifest stand for
     search_path: str
+    moved: tuple[str, ...] = ()  # what else differs from the lock, for another version of the framework
     card: nvidia.Card | None = None
     driver_folders: tuple[str, ...] = ()
 
@@ -60,7 +63,8 @@ def build_folder(program: Program) -> Path | None:
         return None
     environment = program.environment and program.environment.key
     source = program.source and (program.source.version, program.source.digest)
-    key = digest(program.code, build.model_dump(), environment, source, processor_key(), *_target(program).values())
+    target = [processor_key(), *_target(program).values(), *sorted(program.build_variables.items())]
+    key = digest(program.code, build.model_dump(), environment, source, *target)
     return cache.entry("builds", f"{program.folder.name}-{key}")
 
 
@@ -88,13 +92,16 @@ def install(program: Program, log: Path) -> Installed:
     )
     if folder:
         cache.ensure(folder, lambda _: _build(program, installed, folder, log))
-    return installed
+    if not program.source:
+        return installed
+    moved = [move for name in ("env", "build") if name in places for move in read_moves(Path(places[name]))]
+    return installed.model_copy(update={"moved": tuple(moved)})
 
 
 def _build(program: Program, installed: Installed, folder: Path, log: Path) -> None:
     build = program.setup.build
     assert build
-    env = without_secrets(os.environ)
+    env = without_redirection(without_secrets(os.environ))
     if brings_cuda(program.device, program.environment):
         env = {name: value for name, value in env.items() if name not in _OTHER_TOOLKIT}
         env |= {"LD_LIBRARY_PATH": os.pathsep.join(installed.driver_folders)} if installed.driver_folders else {}

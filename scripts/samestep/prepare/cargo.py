@@ -17,7 +17,7 @@ from samestep.errors import CellError
 from samestep.files import source_files
 from samestep.hardware.host import processor_key
 from samestep.plan.cells import Program
-from samestep.prepare import cache, cargo_sources
+from samestep.prepare import cache, cargo_sources, moves
 from samestep.prepare.commands import run_logged
 
 KIT = paths.KITS / "rust"
@@ -85,6 +85,8 @@ def build(program: Program, out: Path, env: dict[str, str], log: Path) -> None:
             os.utime(path)
         if program.source:
             cargo_sources.redirect(crate, program.source, program.setup.packages, cargo, env)
+            before, after = map(cargo_sources.locked_versions, (program.folder, crate))
+            moves.note_moves(out, before, after, program.setup.packages)
         locked = () if program.source else ("--locked",)
         if logins:
             cargo("fetch", *locked)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from samestep.errors import CellError
-from samestep.files import digest, source_files
 from samestep.prepare.commands import trouble
+from samestep.sources.copies import synchronise
 from samestep.sources.source import Source
 
 Table = dict[str, Any]
@@ -60,11 +60,20 @@ def _locked(crate: Path) -> list[Table]:
     return read_table(crate / "Cargo.lock")["package"]
 
 
+def locked_versions(crate: Path) -> dict[str, str]:
+    """Gives the versions of each published crate in a crate's lock."""
+    versions: dict[str, list[str]] = {}
+    for package in _locked(crate):
+        if "source" in package:
+            versions.setdefault(package["name"], []).append(package["version"])
+    return {name: " and ".join(own) for name, own in versions.items()}
+
+
 def _members(checkout: Path, env: Mapping[str, str]) -> dict[str, Path]:
     """The libraries of a checkout's workspace. Asking for them writes nothing there."""
     manifest = checkout / "Cargo.toml"
     if not manifest.is_file():
-        raise CellError("failed", f"sources: {checkout.name} is not a Cargo checkout: it has no Cargo.toml")
+        raise CellError("failed", "sources: this is not a Cargo checkout: it has no Cargo.toml")
     command = ["cargo", "metadata", "--no-deps", "--format-version=1", f"--manifest-path={manifest}"]
     done = subprocess.run(command, env=env, cwd=NOWHERE, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -72,21 +81,17 @@ def _members(checkout: Path, env: Mapping[str, str]) -> dict[str, Path]:
     return {package["name"]: Path(package["manifest_path"]).parent for package in json.loads(done.stdout)["packages"]}
 
 
-def _forget_backdated(members: Mapping[str, Path], stamp: Path, cargo: Cargo) -> None:
-    """Cargo misses a change that leaves an old time on the file, such as moving a backup into its place."""
-    if stamp.exists():
-        last = stamp.stat().st_mtime_ns
-        for name, folder in members.items():
-            if any(file.st_mtime_ns < last < file.st_ctime_ns for file in map(Path.stat, source_files(folder))):
-                cargo("clean", "--release", "--package", name)
-    stamp.touch()
-
-
-def _use_checkout(crate: Path, checkout: Path, packages: Sequence[str], cargo: Cargo, env: Mapping[str, str]) -> None:
+def _use_checkout(crate: Path, source: Source, packages: Sequence[str], cargo: Cargo, env: Mapping[str, str]) -> None:
+    """Stages the checkout in one place for all its versions, so that Cargo compiles only the crates that differ."""
+    if not (source.path and source.copied):
+        raise CellError("failed", f"sources: {source.label} is not a Cargo checkout")
+    _, copy = source.copied
+    synchronise(copy, staged := crate.with_suffix(".checkout"))
+    checkout = staged / source.path.relative_to(copy)
     manifest = read_table(crate / "Cargo.toml")
     members = _members(checkout, env)
     if packages and packages[0] not in members:
-        raise CellError("failed", f"sources: the checkout {checkout.name} has no crate named {packages[0]}")
+        raise CellError("failed", f"sources: the checkout has no crate named {packages[0]}")
     # A patch alone would be passed over if the checkout's version were not the pinned one.
     for name, entry in _dependencies(manifest):
         if name in members:
@@ -95,8 +100,6 @@ def _use_checkout(crate: Path, checkout: Path, packages: Sequence[str], cargo: C
     patches.update({name: {"path": str(folder)} for name, folder in members.items()})
     _write(crate, manifest)
     cargo("update", "--workspace")
-    used = {package["name"]: members[package["name"]] for package in _locked(crate) if package["name"] in members}
-    _forget_backdated(used, crate.parent / f"{digest(str(checkout))}.checkout", cargo)
 
 
 def _use_release(crate: Path, version: str, packages: Sequence[str], cargo: Cargo) -> None:
@@ -128,6 +131,6 @@ def _use_release(crate: Path, version: str, packages: Sequence[str], cargo: Carg
 def redirect(crate: Path, source: Source, packages: Sequence[str], cargo: Cargo, env: Mapping[str, str]) -> None:
     """Edits the staged manifest and lock. Other dependencies keep their locked versions where they can."""
     if source.path:
-        _use_checkout(crate, source.path.resolve(), packages, cargo, env)
+        _use_checkout(crate, source, packages, cargo, env)
     else:
         _use_release(crate, source.version, packages, cargo)

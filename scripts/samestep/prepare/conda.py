@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import rattler
 from rattler.networking import AuthenticationMiddleware, RetryMiddleware
@@ -26,19 +27,30 @@ def _client() -> rattler.Client:
     return rattler.Client([RetryMiddleware(3), AuthenticationMiddleware()])
 
 
-def solve(specs: Sequence[str], platform: Platform) -> tuple[str, ...]:
-    """The lock lines for these specs."""
+async def _solve(
+    specs: Sequence[str], platform: Platform, system: list[rattler.GenericVirtualPackage], preferred: Sequence[str]
+) -> list[rattler.RepoDataRecord]:
+    gateway = rattler.Gateway(cache_dir=paths.cache() / "downloads" / "repodata", client=_client())
+    platforms: list[Any] = [platform, "noarch"]
+    files = {line.split()[0].partition("/")[2] for line in preferred}
+    names = sorted({file.rsplit("-", 2)[0] for file in files})
+    known = await gateway.query([_channel()], platforms, names, recursive=False) if names else []
+    locked = [record for records in known for record in records if record.file_name in files]
+    return await rattler.solve(
+        [_channel()], specs, gateway, platforms=platforms, locked_packages=locked, virtual_packages=system
+    )
+
+
+def solve(specs: Sequence[str], platform: Platform, preferred: Sequence[str] = ()) -> tuple[str, ...]:
+    """Gives the lock lines for these specs. The packages in the `preferred` lines stay wherever they can."""
     if not specs:
         return ()
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in _SYSTEMS[platform].items()
     ]
-    gateway = rattler.Gateway(cache_dir=paths.cache() / "downloads" / "repodata", client=_client())
     try:
-        records = asyncio.run(
-            rattler.solve([_channel()], specs, gateway, platforms=[platform, "noarch"], virtual_packages=system)
-        )
+        records = asyncio.run(_solve(specs, platform, system, preferred))
     except Exception as error:  # rattler's exceptions share no base class
         raise trouble("resolving conda packages", f"error: {' '.join(str(error).split())}") from None
     return tuple(

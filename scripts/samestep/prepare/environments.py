@@ -2,27 +2,36 @@
 
 import functools
 import re
+import tempfile
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from samestep.errors import CellError
 from samestep.files import write_atomically
 from samestep.plan.environments import Environment, Lock, Requirements
-from samestep.prepare import cache, conda, wheels
+from samestep.prepare import cache, conda, moves, wheels
 from samestep.prepare.commands import run_logged
 from samestep.prepare.system import require_system
+from samestep.sources import copies
+from samestep.sources.source import Source
 from samestep.terms import Platform
 
 
-def solve(requirements: Requirements, platform: Platform, log: Path) -> Lock:
-    """Resolves a spec. Wheels that are only pinned (`locked: false`) stay out of the lock."""
-    packages = conda.solve(requirements.conda, platform)
+def solve(requirements: Requirements, platform: Platform, log: Path, preferred: Lock | None = None) -> Lock:
+    """Resolves a spec, with as much of the `preferred` lock as fits it.
+
+    Wheels that are only pinned (`locked: false`) stay out of the lock.
+    """
+    preferred = preferred or Lock()
+    packages = conda.solve(requirements.conda, platform, preferred.conda)
     if not (requirements.pypi and requirements.locked):
         return Lock(conda=packages)
     files = (line.split()[0].split("/")[1].rsplit("-", 2) for line in packages)
     python = next((version for name, version, _ in files if name == "python"), None)
     if python is None:
         raise CellError("failed", "a spec with `pypi` packages needs python among its `conda` packages")
-    return Lock(conda=packages, pypi=wheels.solve(requirements, python, platform, log))
+    return Lock(conda=packages, pypi=wheels.solve(requirements, python, platform, log, preferred.pypi))
 
 
 def _compile_bytecode(python: Path, log: Path) -> None:
@@ -45,18 +54,30 @@ def _escape_prefix(prefix: Path) -> None:
             write_atomically(path, path.read_text(encoding="utf-8").replace(str(prefix), escaped))
 
 
-def _canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def _lacking(environment: Environment, prefix: Path) -> list[str]:
     """What an environment should hold and does not: its Python, and the wheels that it names without a condition."""
     wanted = (environment.lock and environment.lock.pypi) or environment.requirements.pypi
     names = (re.match(r"([\w.-]+)(?<!\.whl)(?<!\.gz)(?<!\.zip)(?:$|[\[ <>=!~@])", x) for x in wanted if ";" not in x)
-    installed = {_canonical(path.stem.partition("-")[0]) for path in prefix.glob("lib/python*/site-packages/*-info")}
-    absent = [name[1] for name in names if name and name[1][0].isalnum() and _canonical(name[1]) not in installed]
+    installed = {
+        canonicalize_name(path.stem.partition("-")[0]) for path in prefix.glob("lib/python*/site-packages/*-info")
+    }
+    absent = [
+        name[1] for name in names if name and name[1][0].isalnum() and canonicalize_name(name[1]) not in installed
+    ]
     has_python = wanted or any(re.match(r"python($|[ <>=!~])", spec) for spec in environment.requirements.conda)
     return ["python"] if has_python and not (prefix / "bin" / "python").exists() else absent
+
+
+def _install_local(python: Path, source: Source, log: Path) -> None:
+    """Installs a wheel, or a checkout. That is built in a fresh folder, so that no earlier build's output gets in."""
+    assert source.path
+    if not source.copied:
+        wheels.install(python, ["--", str(source.path)], log)
+        return
+    _, copy = source.copied
+    with tempfile.TemporaryDirectory(prefix=".", dir=copies.store(), ignore_cleanup_errors=True) as scratch:
+        copies.synchronise(copy, workplace := Path(scratch, source.copied[0].name))
+        wheels.install(python, ["--", str(workplace / source.path.relative_to(copy))], log)
 
 
 def prefix_of(environment: Environment) -> Path:
@@ -75,7 +96,7 @@ def ensure_environment(environment: Environment, log: Path) -> tuple[Path, Path]
     require_system(environment)
 
     def fill(prefix: Path) -> None:
-        lock = environment.lock or solve(requirements, environment.platform, log)
+        lock = environment.lock or solve(requirements, environment.platform, log, environment.preferred)
         python = prefix / "bin" / "python"
         if lock.conda:
             conda.install(lock.conda, prefix)
@@ -85,7 +106,11 @@ def ensure_environment(environment: Environment, log: Path) -> tuple[Path, Path]
         elif requirements.pypi:
             wheels.install(python, [*requirements.uv_args, "--", *requirements.pypi], log)
         if environment.local:
-            wheels.install(python, ["--", str(environment.local)], log)
+            _install_local(python, environment.local, log)
+        if environment.replaced and (before := environment.preferred or environment.lock):
+            moves.note_moves(
+                prefix, moves.locked_versions(before), moves.installed_versions(prefix), environment.replaced
+            )
         if python.exists():
             _compile_bytecode(python, log)
 

@@ -14,6 +14,7 @@ from samestep import paths
 from samestep.credentials import without_secrets
 from samestep.plan.environments import Requirements
 from samestep.prepare.commands import run_logged
+from samestep.sources.git import without_redirection
 from samestep.terms import Platform
 
 _TARGETS = {
@@ -31,7 +32,7 @@ _CALLERS_PYTHON = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
 def _variables() -> dict[str, str]:
     kept = {
         name: value
-        for name, value in without_secrets(os.environ).items()
+        for name, value in without_redirection(without_secrets(os.environ)).items()
         if (_TRANSPORT.search(name) if name.startswith("UV_") else name not in _CALLERS_PYTHON)
     }
     logins = {name: value for name, value in os.environ.items() if name.startswith("UV_INDEX_")}
@@ -49,11 +50,20 @@ def uv(doing: str, arguments: Sequence[str], log: Path) -> None:
     run_logged(doing, [find_uv_bin(), "--project", os.sep, *arguments], log, env=_variables())
 
 
-def solve(requirements: Requirements, python: str, platform: Platform, log: Path) -> tuple[str, ...]:
-    """The lock lines for a spec's wheels, with the hashes of the files that suit this Python and platform."""
+def solve(
+    requirements: Requirements, python: str, platform: Platform, log: Path, preferred: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """Gives the lock lines for a spec's wheels, with the hashes of the files that suit this Python and platform.
+
+    The versions in the `preferred` lines stay wherever they can.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         wanted, solved = Path(scratch, "requirements.in"), Path(scratch, "pylock.toml")
         wanted.write_text("\n".join(requirements.pypi))
+        if preferred:  # uv keeps the versions that it finds in its output
+            pins = (line.split()[0].partition("==") for line in preferred)
+            tables = "".join(f'[[packages]]\nname = "{name}"\nversion = "{version}"\n' for name, _, version in pins)
+            solved.write_text(f'lock-version = "1.0"\ncreated-by = "samestep"\n{tables}')
         target = ["--python", sys.executable, "--python-version", python, "--python-platform", _TARGETS[platform]]
         arguments = ["pip", "compile", "--quiet", str(wanted), "-o", str(solved), *target, *requirements.uv_args]
         uv("resolving wheels", arguments, log)

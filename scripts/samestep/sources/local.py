@@ -1,12 +1,18 @@
 """Identifies what is on this machine already: a checkout, a wheel, or an interpreter's packages."""
 
 import re
-import subprocess
+import shutil
 from pathlib import Path
 
+from packaging.version import VERSION_PATTERN
+
 from samestep.errors import UserError
-from samestep.files import digest, file_digest, tree_digest
+from samestep.files import file_digest
 from samestep.hardware.host import output_of
+from samestep.sources.copies import ensure_copy
+from samestep.sources.git import Repository
+from samestep.sources.revisions import Checkout
+from samestep.sources.snapshots import snapshot
 from samestep.sources.source import Revision, Source
 
 _LIST_PACKAGES = "import importlib.metadata as m; print(*sorted(f'{d.name}=={d.version}' for d in m.distributions()))"
@@ -16,38 +22,51 @@ def installed_packages(python: Path) -> tuple[str, ...]:
     return tuple(output_of(str(python), "-I", "-c", _LIST_PACKAGES).split())
 
 
-def _git(folder: Path, *arguments: str) -> bytes | None:
-    try:
-        return subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return None
+def _wheel(path: Path) -> Source:
+    content = file_digest(path)
+
+    def fill(folder: Path) -> None:
+        shutil.copyfile(path, folder / path.name)
+
+    copy = ensure_copy(f"{content[:16]}-{path.name}", fill)
+    return Source(path=copy / path.name, digest=content, label=path.name)
+
+
+def _label(repository: Repository | None, copy: Path) -> str:
+    if not (repository and (head := repository.commit("HEAD"))):
+        return f"local copy {copy.name[:8]}"
+    changes = repository.read("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all").split("\0")
+    # What was left out of the copy, such as samestep's own results, is no edit.
+    edited = any("D" in change[:2] or (copy / change[3:]).exists() for change in changes if change)
+    return f"commit {head[:12]}" + (" with uncommitted edits" if edited else "")
 
 
 def local_source(path: Path) -> Source:
-    """A wheel or a checkout, identified by its content."""
+    """Copies a wheel or a checkout into the cache, where it is known by its content."""
     path = path.expanduser().resolve()
     if path.is_file():
-        return Source(path=path, digest=file_digest(path), label=path.name)
+        return _wheel(path)
     if not path.is_dir():
         raise UserError(f"the source {path} does not exist")
-    if not (commit := _git(path, "rev-parse", "HEAD")) or not _git(path, "ls-files"):
-        content = tree_digest(path, ignore=("*.egg-info/*",), skip=("build",))
-        return Source(path=path, digest=content, label=f"local copy {content[:8]}")
-    changed = _git(path, "diff", "--name-only", "--relative", "-z", "HEAD") or b""
-    changed += _git(path, "ls-files", "--others", "--exclude-standard", "-z") or b""
-    names = sorted(name for name in changed.decode(errors="replace").split("\0") if name)
-    edits = [
-        (name, file_digest(file) if (file := path / name).is_file() else tree_digest(file))
-        for name in names
-        if not re.match(r"build/|target/|(.*/)?[^/]*\.egg-info/", name)  # building leaves these behind
-    ]
-    label = f"commit {commit.decode()[:12]}" + (" with uncommitted edits" if edits else "")
-    return Source(path=path, digest=digest(commit.decode(), edits), label=label)
+    repository = Repository.around(path)
+    if repository and repository.bare:
+        return Checkout(path).source("HEAD").model_copy(update={"revision": None})
+    if repository and path != repository.top and not repository.tracks(path):
+        repository = None  # the folder only happens to lie inside one
+    top = repository.top if repository else path
+    copy, inside = snapshot(top, repository), path.relative_to(top)
+    return Source(
+        path=copy / inside, digest=f"{copy.name}:{inside}", label=_label(repository, copy), copied=(top, copy)
+    )
 
 
-def parse_source(text: str) -> Source:
-    """What follows the @ in `torch@2.12.1` or `tinygrad@../tinygrad`."""
-    if re.fullmatch(r"\d[\w.+!-]*", text) and not text.endswith(".whl"):
-        place = tuple(map(int, re.findall(r"\d+", text)))
-        return Source(version=text, label=text, revision=Revision(lineage="", place=place))
-    return local_source(Path(text))
+def names_a_release(text: str) -> bool:
+    """Whether what follows an @ is a version. A folder may start with a digit too, and ./ makes anything a path."""
+    if not re.fullmatch(r"\d[\w.+!-]*", text) or text.endswith(".whl"):
+        return False
+    return bool(re.fullmatch(VERSION_PATTERN, text, re.VERBOSE | re.IGNORECASE)) or not Path(text).exists()
+
+
+def release(version: str) -> Source:
+    place = tuple(map(int, re.findall(r"\d+", version)))
+    return Source(version=version, label=version, revision=Revision(lineage="", place=place))

@@ -1,24 +1,12 @@
-"""Revisions of a user's git checkout. Each is built from a copy in the cache, and the checkout is only ever read."""
+"""Revisions of a user's git repository. Each is built from a complete copy in the cache."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
-from samestep import paths
 from samestep.errors import UserError
+from samestep.sources.copies import ensure_copy
+from samestep.sources.exporting import address_of, export
+from samestep.sources.git import Repository
 from samestep.sources.source import Revision, Source
-
-
-def _git(folder: Path, *arguments: str) -> str | None:
-    """What git prints, or None if it fails. Its variables could point it at another repository, as in a hook."""
-    env = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
-    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace", check=False)
-    return None if done.returncode else done.stdout.strip()
 
 
 class Checkout:
@@ -26,50 +14,62 @@ class Checkout:
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
-        if not (top := _git(self.path, "rev-parse", "--show-toplevel")):
+        if not self.path.is_dir():
+            raise UserError(f"there is no folder {path}, so it has no revisions")
+        if not (repository := Repository.around(self.path)):
             raise UserError(f"{path} is not in a git repository, so it has no revisions")
-        self.top = Path(top)
+        self._repository, self.top = repository, repository.top
+
+    @property
+    def _advice_if_shallow(self) -> str:
+        shallow = self._repository.read("rev-parse", "--is-shallow-repository") == "true"
+        return "; it is a shallow clone, so fetch what it lacks first" if shallow else ""
 
     def commit(self, name: str) -> str:
-        if not (found := _git(self.top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")):
-            raise UserError(f"{self.top.name} has no revision {name!r}; in a shallow clone, fetch it first")
-        return found
+        """Finds a revision. As `git checkout` does, it also finds a branch that only a remote has."""
+        if found := self._repository.commit(name):
+            return found
+        remotes = self._repository.read("remote").split()
+        branches = {f"{remote}/{name}": self._repository.commit(f"refs/remotes/{remote}/{name}") for remote in remotes}
+        commits = {commit: branch for branch, commit in branches.items() if commit}
+        if len(commits) > 1:
+            raise UserError(f"{name!r} could be {' or '.join(commits.values())} in {self.top.name}; name one")
+        if not commits:
+            raise UserError(f"{self.top.name} has no revision {name!r}{self._advice_if_shallow}")
+        return next(iter(commits))
 
     def subject(self, commit: str) -> str:
-        return _git(self.top, "log", "-1", "--format=%s", commit) or ""
+        return self._repository.read("log", "-1", "--no-show-signature", "--format=%s", commit)
 
     def require_committed(self) -> None:
-        if _git(self.top, "status", "--porcelain", "--untracked-files=no"):
+        if self._repository.bare:
+            return
+        if self._repository.read("status", "--porcelain", "--no-renames", "--untracked-files=no"):
             raise UserError(f"{self.top.name} has uncommitted edits, which no revision holds; commit or stash them")
 
     def between(self, old: str, new: str) -> list[str]:
-        """The commits from `old` to `new`, both included, along first parents, so that a merge counts as one."""
+        """Lists `old`, and its descendants among the first parents of `new`. So a merge counts as one commit."""
         first, last = self.commit(old), self.commit(new)
-        if first == last or _git(self.top, "merge-base", "--is-ancestor", first, last) is None:
-            raise UserError(f"{old} does not come before {new} in {self.top.name}; name the older revision first")
-        return [first, *(_git(self.top, "rev-list", "--first-parent", "--reverse", f"{first}..{last}") or "").split()]
-
-    def _copy(self, commit: str) -> Path:
-        """A clone and not an archive, since builds ask git for their version."""
-        if not (copy := paths.cache() / "checkouts" / commit).exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
-                clone = Path(scratch, "clone")
-                _git(self.top, "clone", "--quiet", "--shared", "--no-checkout", str(self.top), str(clone))
-                if _git(clone, "checkout", "--quiet", "--detach", commit) is None:
-                    raise UserError(f"git cannot copy commit {commit[:12]} of {self.top.name} into the cache")
-                if not copy.exists():  # another run may have been quicker
-                    shutil.move(clone, copy)
-        return copy
+        descendants = set(self._repository.read("rev-list", "--ancestry-path", f"{first}..{last}").split())
+        if not descendants:
+            advice = self._advice_if_shallow or "; name the older revision first"
+            raise UserError(f"{old} does not come before {new} in {self.top.name}{advice}")
+        line = self._repository.read("rev-list", "--first-parent", "--reverse", f"{first}..{last}").split()
+        return [first, *(commit for commit in line if commit in descendants)]
 
     def source(self, name: str) -> Source:
-        commit = self.commit(name)
-        ancestors = (_git(self.top, "rev-list", "--first-parent", commit) or commit).split()
-        copy = self._copy(commit)
+        repository, commit = self._repository, self.commit(name)
+        tree = repository.read("log", "-1", "--no-show-signature", "--format=%T", commit)
+        try:
+            copy = ensure_copy(f"tree-{tree}", lambda x: export(repository, address_of(repository), commit, x))
+        except UserError as error:
+            raise UserError(f"commit {commit[:12]} of {self.top.name} cannot be copied whole: {error}") from None
+        inside = Path() if repository.bare else self.path.relative_to(self.top)
+        root = repository.read("rev-list", "--first-parent", "--max-parents=0", commit)
         return Source(
-            path=copy / self.path.relative_to(self.top),
-            digest=f"{commit}:{self.path.relative_to(self.top)}",
+            path=copy / inside,
+            digest=f"{tree}:{inside}",
             label=f"commit {commit[:12]}",
-            revision=Revision(lineage=ancestors[-1][:12], place=(len(ancestors),)),
+            revision=Revision(lineage=root[:12], place=(int(repository.read("rev-list", "--count", commit)),)),
             copied=(self.top, copy),
         )

@@ -16,8 +16,8 @@ class Source(Frozen):
     """Another version of a runner's framework than the locked one: a release, or a local checkout or wheel."""
 
     version: str = ""
-    path: Path | None = None
+    path: Path | None = None  # in the cache's copy
     digest: str = ""  # of the content at `path`, uncommitted edits included
     label: str  # for records: the version, or the commit
     revision: Revision | None = None
-    copied: tuple[Path, Path] | None = None  # for a commit: the user's repository, and the copy that `path` lies in
+    copied: tuple[Path, Path] | None = None  # the top of the user's tree, and the copy of it that `path` lies in

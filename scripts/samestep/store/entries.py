@@ -94,7 +94,7 @@ class Entry(Stored):
 
     def with_rounds(self, rounds: Iterable[Round]) -> "Entry":
         """Gives the entry with these rounds in order, and with the status that they show."""
-        ordered = sorted(rounds, key=lambda x: x.date)
+        ordered = sorted(rounds, key=lambda x: (x.number, x.date))
         counted = [x for x in ordered if x.counts]
         verdict = next((x for x in counted if x.status != "ok"), self)
         changes = {

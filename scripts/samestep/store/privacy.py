@@ -74,3 +74,14 @@ def scrub(text: str, program: Program | None = None) -> str:
     for name in sorted(names - _ORDINARY, key=len, reverse=True):
         text = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", "…", text) if len(name) > 2 else text
     return " ".join(text.split())
+
+
+def public_name(name: str) -> str:
+    """Gives RUNNER@PATH or RUNNER@PATH#REVISION with only the last part of the path."""
+    runner, at, version = name.partition("@")
+    if not at:
+        return name
+    path, mark, revision = version.rpartition("#")
+    if not mark or Path(version).expanduser().exists():
+        path, mark, revision = version, "", ""
+    return f"{runner}@{scrub(Path(path).expanduser().resolve().name)}{mark}{scrub(revision)}"

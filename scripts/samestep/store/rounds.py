@@ -105,6 +105,7 @@ class Round(Findings):
     details: dict[str, str] = Field(default_factory=dict)
     variables: dict[str, str] = Field(default_factory=dict)
     packages: tuple[str, ...] = ()  # of an environment that is not locked; in the first round only
+    moved: tuple[str, ...] = ()  # what else had to differ from the lock, for another version of the framework
     parity: Parity | None = None
     under_sgd: Parity | None = None  # the second check of a training by AdamW, in the first round
     startup_s: float | None = None
