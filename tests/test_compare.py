@@ -5,14 +5,19 @@ import json
 import sys
 import uuid
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 
+from repositories import commit, new_repository
+from samestep.analyse.comparison import Side, Untimed
 from samestep.cli import main
+from samestep.errors import UserError
 from samestep.measure.bench import Bench
 from samestep.store.log import Started
 from samestep.store.rounds import Visit
-from support import made_up, plant
+from samestep.workflow import comparison
+from support import made_up, plant, tables_in
 
 
 def test_it_answers_and_refuses_a_wrong_side(project):
@@ -66,3 +71,47 @@ def test_several_models_give_one_table_and_are_kept(project):
     (kept,) = (json.loads(path.read_text()) for path in project.folder.glob("results/comparisons/*.json"))
     charted = json.loads((project.folder / "bench.json").read_text())
     assert [(x["name"], x["value"]) for x in charted] == [(f"{x['model']} on cpu", x["ratio"]) for x in kept]
+
+
+def kept_verdicts(folder):
+    (path,) = folder.glob("results/comparisons/*.json")
+    return [answer["verdict"] for answer in json.loads(path.read_text())]
+
+
+@pytest.mark.parametrize("models", ["mlp,cnn", "cnn,mlp"])
+def test_a_model_that_a_side_lacks_gets_its_line_and_the_others_keep_theirs(project, models):
+    project.settings["runner_dirs"] = plant(project.folder / "planted", "dense-only", layers=["dense", "relu"])
+    done = project.samestep("compare", "numpy", "dense-only", "--model", models, "--budget", "0", "--markdown")
+    lines = {line["model"]: line for line in tables_in(done.stdout)[0]}
+    assert done.returncode == 2 and float(lines["mlp(128)"]["B over A"].split()[0]) > 0
+    assert lines["cnn"]["verdict"] == "unsupported" and "conv" in lines["cnn"]["reason"]
+    assert len(kept_verdicts(project.folder)) == 2
+
+
+@pytest.mark.parametrize(
+    ("sides", "verdict", "code"),
+    [(("#HEAD~1", ""), "B fixes it", 0), (("", "#HEAD~1"), "wrong", 2), (("#HEAD~1", "#HEAD~1"), "wrong", 2)],
+)
+def test_a_wrong_side_is_in_the_table_which_names_no_path(project, sides, verdict, code):
+    folder = new_repository(project.folder / "private" / "repo", {})
+    for fault in ("nesterov", "honest"):
+        plant(folder / "bench", variants={"mine": {"options": {"fault": fault}}})
+        commit(folder, fault)
+    names = [f"mine@{folder}{revision}" for revision in sides]
+    done = project.samestep("compare", *names, "--markdown", "--fail-if-slower", "5", runner_dirs=folder / "bench")
+    (line,) = tables_in(done.stdout)[0]
+    assert (line["verdict"], done.returncode) == (verdict, code) and "dense" in line["reason"]
+    (kept,) = project.folder.glob("results/comparisons/*.json")
+    assert all("mine@repo" in text and "private" not in text for text in (done.stdout, kept.read_text()))
+
+
+@pytest.mark.parametrize("ending", [KeyboardInterrupt(), UserError("no text"), OSError(5, "a bad disk")], ids=repr)
+def test_whatever_ends_it_the_answers_so_far_are_shown_and_kept(monkeypatch, capsys, tmp_path, small_data, ending):
+    side = Side(name="numpy")
+    first = Untimed(verdict="fixed", reason="it was off", model="mlp", device="cpu", a=side, b=side)
+    monkeypatch.setattr(comparison, "run_comparison", Mock(side_effect=[first, ending]))
+    words = ["compare", "numpy", "numpy", "--model", "mlp,cnn", "--config", f"data_dir={small_data}"]
+    monkeypatch.setattr(sys, "argv", ["samestep", *words])
+    with pytest.raises((SystemExit, OSError)):
+        main()
+    assert "it was off" in capsys.readouterr().out and kept_verdicts(tmp_path) == ["fixed"]

@@ -37,22 +37,19 @@ def test_a_race_ends_when_all_is_decided_or_within_its_budget(noise, budget, sto
 
 
 def test_a_runner_whose_processes_differ_gets_more_of_them_and_fewer_visits_to_each():
-    draw = random.Random(0)
-    rows = race(
-        {"odd": (1, MadeUp(draw, process=0.2))}
-        | {x: (0.3 / at, MadeUp(draw, drift=0)) for at, x in enumerate("abc", 1)},
-        "full",
-        400,
-    )
-    per_round = {
-        name: visits / len(row.entry.rounds)
-        for row, (name, visits) in zip(rows, visits_by_runner(rows).items(), strict=True)
-    }
-    assert len(rows[0].entry.rounds) > len(rows[1].entry.rounds) and per_round["odd"] < per_round["a"] / 1.5
+    def rounds_and_visits_to_each(process_spread):
+        draw = random.Random(0)
+        rivals = {name: (0.3 / at, MadeUp(draw, drift=0)) for at, name in enumerate("abc", 1)}
+        leader, *_ = race({"leader": (1, MadeUp(draw, process=process_spread))} | rivals, "full", 400)
+        rounds = leader.entry.rounds
+        return len(rounds), sum(len(round_.visits) for round_ in rounds) / len(rounds)
+
+    (many, short), (few, long) = map(rounds_and_visits_to_each, (0.2, 0))
+    assert many > few and short < long / 1.5
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", cases([]), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", list(cases([])), ids=lambda case: case.name)
 def test_intervals_hold(case):
     held, _ = coverage(case, "full", 300)
     assert held >= 0.93

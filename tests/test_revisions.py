@@ -11,24 +11,18 @@ from types import SimpleNamespace
 
 import pytest
 
+from repositories import git, state_of
 from samestep import paths
 from samestep.analyse.rows import make_rows
 from samestep.analyse.timeline import timelines, undecided
 from samestep.cli.history import thinned
 from samestep.errors import CellError, UserError
-from samestep.files import tree_digest
 from samestep.measure.bench import Bench
-from samestep.plan.cells import Outcome
 from samestep.plan.settings import load_settings
 from samestep.sources.revisions import Checkout
 from samestep.sources.source import Revision
 from samestep.workflow import bisection
 from support import all_pages, around, cells_of, made_up, plant, wait_until
-
-
-def git(folder, *words):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@invalid"]
-    return subprocess.check_output(["git", *identity, *words], cwd=folder, text=True).strip()
 
 
 def repository(folder, *faults):
@@ -41,10 +35,6 @@ def repository(folder, *faults):
         git(folder, "add", ".")
         git(folder, "commit", "-q", "--allow-empty", "-m", f"Make it {fault}")
     return git(folder, "rev-list", "--reverse", "HEAD").split()
-
-
-def state_of(folder):
-    return tree_digest(folder), tree_digest(folder / ".git")
 
 
 def test_a_version_is_a_row_beside_the_locked_one(project):
@@ -83,7 +73,7 @@ def test_history_marks_the_first_wrong_revision_and_bisect_finds_it(project):
         (("history", "mine@repo", "nowhere..HEAD"), "has no revision 'nowhere'"),
         (("history", "mine@repo", "HEAD"), "OLD..NEW"),
         (("history", "mine", "HEAD~1..HEAD"), "name the checkout too"),
-        (("history", "mine@nowhere", "HEAD~1..HEAD"), "is not in a git repository"),
+        (("history", "mine@nowhere", "HEAD~1..HEAD"), "there is no folder nowhere"),
         (("bisect", "mine@repo", "HEAD", "HEAD~1"), "does not come before"),
         (("bisect", "mine@.", "HEAD~1", "HEAD"), "is not in a git repository"),
         (("bisect", "mine", "HEAD~1", "HEAD"), "name the git checkout"),
@@ -131,7 +121,8 @@ class Played:
         return self.speeds[int(side.rpartition("#")[2])]
 
     def check_side(self, side, *_):
-        return Outcome(status="failed" if self.letter(side) == "x" else "ok")
+        if self.letter(side) == "x":
+            raise CellError("failed", "it does not build")
 
     def run_comparison(self, names, *_):
         self.compared.append(b := names[1])

@@ -1,11 +1,17 @@
 """The answer of `samestep compare`, for one model."""
 
+from typing import Literal
+
 from samestep.analyse.intervals import Verdict
+from samestep.errors import Status
 from samestep.schema import Frozen
 
 
-class SideResult(Frozen):
-    name: str
+class Side(Frozen):
+    name: str  # as the user typed it
+
+
+class SideResult(Side):
     version: str
     source: str
     parity: float
@@ -25,3 +31,18 @@ class Comparison(Frozen):
     device: str
     a: SideResult
     b: SideResult
+
+
+class Untimed(Frozen):
+    """A model on which a side did not pass, so that there is no ratio."""
+
+    verdict: Status | Literal["fixed"]  # B's status or else A's, or `fixed` if B passes where A did not
+    reason: str
+    ratio: None = None
+    model: str
+    device: str
+    a: Side
+    b: Side
+
+
+Answer = Comparison | Untimed

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Sequence
 
-from samestep.analyse.comparison import Comparison
+from samestep.analyse.comparison import Answer, Comparison, Side, SideResult, Untimed
 from samestep.analyse.intervals import Estimate, worth_showing
 from samestep.render import markdown
+from samestep.store.privacy import public_name
 
+_COLUMNS = ("model", "verdict", "B over A", "A img/s", "B img/s", "heats", "busy heats", "reason")
 _SAYS = {
     "faster": "{b} is faster than {a}",
     "slower": "{b} is slower than {a}",
@@ -21,7 +23,12 @@ def _ratio(result: Comparison) -> str:
     return f"{result.ratio:.3f} ({result.ratio_low:.3f} to {result.ratio_high:.3f})"
 
 
-def in_words(result: Comparison) -> str:
+def in_words(result: Answer) -> str:
+    if isinstance(result, Untimed):
+        where = f"{result.model} and {result.device}"
+        if result.verdict == "fixed":
+            return f"{result.b.name} passes on {where}, and so fixes this:\n  {result.reason}"
+        return f"No ratio on {where}, since a side is {result.verdict}:\n  {result.reason}"
     lines = [
         _SAYS[result.verdict].format(a=result.a.name, b=result.b.name, margin=100 * result.margin) + ".",
         f"Ratio of speeds {_ratio(result)}, on {result.model} and {result.device}, "
@@ -35,28 +42,38 @@ def in_words(result: Comparison) -> str:
     return "\n".join(lines)
 
 
-def as_markdown(results: Sequence[Comparison]) -> str:
-    first = results[0]
-    lines = [
-        {
-            "model": x.model,
-            "verdict": x.verdict,
-            "B over A": _ratio(x),
-            "A img/s": x.a.imgs_per_s,
-            "B img/s": x.b.imgs_per_s,
-            "heats": x.heats,
-            "busy heats": x.busy_heats or None,
-        }
-        for x in results
-    ]
-    a, b = (
-        f"{markdown.code(x.name)}{f' ({markdown.escape(x.source)})' if x.source else ''}" for x in (first.a, first.b)
-    )
-    heading = f"B is {b}, against A, {a}, on {first.device}. Both passed the parity check."
-    return f"{heading} *Same* means within {100 * first.margin:g}%.\n\n{markdown.table(lines)}"
+def _table_line(result: Answer) -> dict[str, object]:
+    if isinstance(result, Untimed):
+        verdict = "B fixes it" if result.verdict == "fixed" else result.verdict
+        return dict.fromkeys(_COLUMNS) | {"model": result.model, "verdict": verdict, "reason": result.reason}
+    return {
+        "model": result.model,
+        "verdict": result.verdict,
+        "B over A": _ratio(result),
+        "A img/s": result.a.imgs_per_s,
+        "B img/s": result.b.imgs_per_s,
+        "heats": result.heats,
+        "busy heats": result.busy_heats or None,
+    }
 
 
-def as_benchmark_json(results: Sequence[Comparison]) -> str:
+def _side_in_markdown(side: Side) -> str:
+    name = markdown.code(public_name(side.name))
+    return f"{name} ({markdown.escape(side.source)})" if isinstance(side, SideResult) and side.source else name
+
+
+def as_markdown(results: Sequence[Answer]) -> str:
+    timed = [result for result in results if isinstance(result, Comparison)]
+    first = timed[0] if timed else results[0]
+    heading = f"B is {_side_in_markdown(first.b)}, against A, {_side_in_markdown(first.a)}, on {first.device}."
+    if timed:
+        heading += (
+            f" Both passed the parity check where there is a ratio. *Same* means within {100 * timed[0].margin:g}%."
+        )
+    return f"{heading}\n\n{markdown.table([_table_line(result) for result in results])}"
+
+
+def as_benchmark_json(results: Sequence[Answer]) -> str:
     """The format `customBiggerIsBetter`. It holds ratios, since those do not depend on which machine a job gets."""
     entries = [
         {
@@ -67,5 +84,6 @@ def as_benchmark_json(results: Sequence[Comparison]) -> str:
             "extra": f"{x.verdict}; {x.b.imgs_per_s:,.0f} img/s",
         }
         for x in results
+        if isinstance(x, Comparison)
     ]
     return json.dumps(entries, indent=2) + "\n"

@@ -74,10 +74,10 @@ class _Judge:
 
     def check(self, commit: str) -> Outcome:
         try:
-            entry = check_side(self._name(commit), f"{commit}-check", self._settings, self._log)
+            check_side(self._name(commit), f"{commit}-check", self._settings, self._log)
         except CellError as error:
             return Outcome(status=error.status, reason=error.reason)
-        return Outcome(status=entry.status, reason=entry.reason)
+        return Outcome(status="ok")
 
     def compare(self, commit: str, margin: float, threshold: float | None) -> Comparison:
         names = self._name(self._good), self._name(commit)

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from samestep import paths
-from samestep.analyse.comparison import Comparison, SideResult
+from samestep.analyse.comparison import Answer, Comparison, Side, SideResult, Untimed
 from samestep.analyse.intervals import verdict_of
 from samestep.analyse.samples import clocked_speed
 from samestep.errors import CellError, UserError
 from samestep.files import write_atomically
 from samestep.measure.bench import Bench
 from samestep.measure.requests import Entrant, Request, Rules
+from samestep.plan.cells import Cell, Outcome
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.questions.duel import Duel
@@ -22,49 +23,59 @@ from samestep.questions.fixed import FixedRounds
 from samestep.questions.loop import answer, spent_s
 from samestep.store.entries import Entry, make_entry
 from samestep.store.log import Log
-from samestep.store.privacy import scrub
+from samestep.store.privacy import public_name, scrub
 from samestep.workflow.preparing import prepare_part
 
 
+class SideError(CellError):
+    """A side did not pass. Unless it was `built`, that says nothing about what its code can do."""
+
+    def __init__(self, name: str, cell: Cell, outcome: Outcome | Entry, built: bool) -> None:
+        super().__init__(outcome.status, f"{public_name(name)}: {scrub(outcome.reason, cell.program)}")
+        self.name, self.cell, self.built = name, cell, built
+
+
 def enter_side(name: str, series: str, settings: Settings, log: Log) -> Entrant:
-    """Selects the one cell that a name stands for, and builds it. If that fails, the log has the trouble."""
+    """Selects the one cell that a name stands for, and builds it."""
     settings = settings.replace(runners=[name])
     machine = find_machine(settings)
     cell, *more = select_cells(settings, machine)
     if more:
         raise UserError(f"{name} matches several runners; name one")
     if cell.outcome:
-        raise CellError(cell.outcome.status, f"{name} is {cell.outcome.status} here: {cell.outcome.reason}")
+        raise SideError(name, cell, cell.outcome, built=cell.outcome.status == "unsupported")
     entry = make_entry(cell, machine.label, (machine.hardware or {})[cell.device], series)
     entrant = Entrant(cell, entry, paths.LOGS / f"compare-{series.rpartition('-')[2]}.log")
     if not log.so_far(entry).rounds and not log.trouble(entry):
         entrant.log.unlink(missing_ok=True)
         for part, what in (("problem", cell.problem.network.label), ("program", name)):
             if (outcome := prepare_part(cell, part, what, entrant.log)).status != "ok":
-                log.append(entry.with_outcome(outcome))
-                break
+                raise SideError(name, cell, outcome, built=False)
     return entrant
 
 
-def result_of(entrant: Entrant, log: Log) -> Entry:
-    """Gives a side's trouble if it had any, and else its measurement."""
-    return log.trouble(entrant.entry) or log.so_far(entrant.entry)
+def _passed(name: str, entrant: Entrant, log: Log) -> Entry:
+    """Gives a side's measurement, or raises its verdict or its trouble."""
+    entry = log.trouble(entrant.entry) or log.so_far(entrant.entry)
+    if entry.status != "ok":
+        raise SideError(name, entrant.cell, entry, built=True)
+    return entry
 
 
-def check_side(name: str, series: str, settings: Settings, log: Log) -> Entry:
-    """Builds a side, and checks it in short requests and a timed one."""
+def check_side(name: str, series: str, settings: Settings, log: Log) -> None:
+    """Builds a side, checks it in short requests and a timed one, and raises any fault that it has."""
     entrant = enter_side(name, series, settings, log)
-    rules = Rules(f"checking {scrub(name)}", settings.timeout, timed=False)
+    rules = Rules(f"checking {public_name(name)}", settings.timeout, timed=False)
     answer(FixedRounds([entrant], 1, visits=1), Bench(rules), log)
-    return result_of(entrant, log)
+    _passed(name, entrant, log)
 
 
-def keep(results: Sequence[Comparison], path: Path) -> None:
-    """Writes comparisons to a new file, in which paths keep only their last part."""
-    lines = [result.model_dump() for result in results]
+def keep(answers: Sequence[Answer], path: Path) -> None:
+    """Writes answers to a file, in which paths keep only their last part."""
+    lines = [x.model_dump() for x in answers]
     for line in lines:
         for side in "ab":
-            line[side]["name"] = scrub(line[side]["name"])
+            line[side]["name"] = public_name(line[side]["name"])
     write_atomically(path, json.dumps(lines, indent=2) + "\n")
 
 
@@ -103,12 +114,9 @@ def run_comparison(
         if heats := duel.heats(log):
             print(f"Heat {len(heats)}: {math.exp(statistics.median(heats[-1].logs)):.3f}", file=sys.stderr)
 
-    rules = Rules(f"comparing {' and '.join(map(scrub, names))}", settings.timeout, settings.busy_repeats)
+    rules = Rules(f"comparing {' and '.join(map(public_name, names))}", settings.timeout, settings.busy_repeats)
     answer(duel, Bench(rules), log, announce)
-    entries = [result_of(side, log) for side in (a, b)]
-    for name, entry in zip(names, entries, strict=True):
-        if entry.status != "ok":
-            raise CellError(entry.status, f"{name}: {entry.reason}")
+    of_b, of_a = _passed(names[1], b, log), _passed(names[0], a, log)  # if neither passed, B's fault matters more
     ratio = duel.ratio(log)
     assert ratio.low and ratio.high
     return Comparison(
@@ -118,10 +126,32 @@ def run_comparison(
         ratio_high=ratio.high,
         margin=margin,
         heats=len(duel.heats(log)),
-        busy_heats=_busy_heats(entries),
+        busy_heats=_busy_heats([of_a, of_b]),
         seconds=spent_s([a, b], log),
         model=a.cell.problem.network.label,
         device=a.cell.device,
-        a=_side_result(names[0], entries[0]),
-        b=_side_result(names[1], entries[1]),
+        a=_side_result(names[0], of_a),
+        b=_side_result(names[1], of_b),
+    )
+
+
+def without_a_ratio(error: SideError, names: tuple[str, str], series: str, settings: Settings, log: Log) -> Untimed:
+    """Gives the answer for a model on which a side did not pass. If that side is A, then B may have fixed it."""
+    a, b = names
+    fixed = False
+    if error.name != b:
+        try:
+            check_side(b, f"{series}-alone-b", settings, log)
+        except SideError as error_of_b:
+            error = error_of_b
+        else:
+            same_runner = a.partition("@")[0] == b.partition("@")[0]
+            fixed = error.status == "wrong" or (same_runner and error.built and error.status != "unavailable")
+    return Untimed(
+        verdict="fixed" if fixed else error.status,
+        reason=error.reason,
+        model=error.cell.problem.network.label,
+        device=error.cell.device,
+        a=Side(name=a),
+        b=Side(name=b),
     )
