@@ -45,6 +45,8 @@ def test_other_verbs_read_both_configs():
         (["run", "--config", "runners=numpy,", "torch"], "lists have no spaces"),
         (["run", "--config", "=3"], "unknown setting ''"),
         (["run", "--configfile", "absent.yaml"], "cannot read absent.yaml"),
+        (["clean", "histroy"], "the nearest valid one is 'history'"),
+        (["clean", "everything"], "the valid ones are all, builds"),
         (["list", "--config", "numpy"], "takes KEY=VALUE"),
     ],
 )

@@ -3,14 +3,19 @@
 import gzip
 import os
 import pickle
+import re
 import struct
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from samestep.data.datasets import MNIST, describe, identify
 from samestep.data.files import IDX_NAMES, Arrays
+from samestep.data.texts import describe_text, windows
 from samestep.errors import CellError, UserError
 from samestep.prepare import download
 from samestep.prepare.data import ensure_data
@@ -49,6 +54,10 @@ def coloured(x, *more):
     return np.stack([x, x[:, ::-1] // 2, 255 - x, *more], 1)
 
 
+def flat(x):
+    return x.reshape(len(x), -1)
+
+
 def saved(path, arrays, names=("x_train", "y_train", "x_test", "y_test"), images=lambda x: x, labels=lambda y: y):
     with path.open("wb") as file:
         np.savez(file, **{name: (images if x.ndim == 3 else labels)(x) for name, x in zip(names, arrays, strict=True)})
@@ -68,6 +77,8 @@ def saved(path, arrays, names=("x_train", "y_train", "x_test", "y_test"), images
         {"images": lambda x: x.astype("f4") / 255},
         {"images": lambda x: (x / 255).astype("f2")},
         {"images": lambda x: x / 256},
+        {"images": lambda x: x / 255 * 1.0000001},
+        {"images": lambda x: x / 255 - 1e-7},
         {"images": lambda x: np.asfortranarray(x.astype(">i2"))},
         {"labels": lambda y: y[:, None]},
         {"labels": lambda y: y.astype("f4")},
@@ -86,6 +97,15 @@ def test_arrays_as_people_save_them_are_the_same_data(tmp_path, small_arrays, sm
         ({"names": ("X_train", "y_train", "train_images", "y_test")}, "both X_train and train_images"),
         ({"images": lambda x: (x / 255 - 0.13) / 0.31}, "x_train runs from -0.4.*not standardised"),
         ({"images": lambda x: x / 50}, "scale is unclear"),
+        ({"images": lambda x: x / 255 / 255}, "no pixel brighter than 0.0039"),
+        ({"images": lambda x: x // 16}, "no pixel brighter than 15"),
+        ({"images": lambda x: x.astype("u2") * 257}, "runs from 0 to 65535"),
+        ({"images": lambda x: x / 127.5 - 1}, "runs from -1 to 1"),
+        ({"images": lambda x: flat(np.moveaxis(coloured(x, x), 1, 3)[:, 8:20, 8:20])}, r"\(-1, 12, 12, 4\)"),
+        ({"images": lambda x: flat(coloured(x, x)[..., 8:20, 8:20])}, r"\(-1, 4, 12, 12\)"),
+        ({"images": lambda x: flat(x[:, 6:22, 1:26])}, "flat rows of 400 values"),
+        ({"images": lambda x: coloured(x)[..., 8:20, 8:20].reshape(-1, 3, 144)}, r"\(-1, 3, 12, 12\)"),
+        ({"images": lambda x: coloured(x)[..., 8:20, 8:20].reshape(-1, 3, 144).mT}, r"\(-1, 12, 12, 3\)"),
         ({"images": lambda x: x * np.nan}, "runs from nan"),
         ({"images": lambda x: np.stack([x] * 5, -1)}, "no axis of 1 to 4 channels"),
         ({"images": lambda x: coloured(x).transpose(2, 3, 1, 0)}, "no axis of 1 to 4 channels"),
@@ -170,6 +190,66 @@ def test_two_data_sets_or_a_packed_one_are_named(tmp_path, small_arrays):
         write_idx(tmp_path / name, small_arrays)
     with pytest.raises(UserError, match=r"more than one data set \(fashion, kuzushiji\)"):
         identify(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["u1", "i8", "bool", "f4"])
+def test_pixels_of_0_and_1_are_black_and_white(tmp_path, small_arrays, kind):
+    ones = saved(tmp_path / "ones.npz", small_arrays, images=lambda x: (x > 127).astype(kind))
+    white = saved(tmp_path / "white.npz", small_arrays, images=lambda x: (x > 127) * np.uint8(255))
+    assert identify(ones).digest == identify(white).digest
+
+
+def test_one_file_names_its_split_among_emnists(tmp_path, small_arrays, small_data):
+    for split, count in (("digits", None), ("letters", 50), ("mnist", 60)):
+        arrays = [x[:count] for x in small_arrays]
+        write_idx(tmp_path, arrays, lambda usual, split=split: f"emnist-{split}-{usual.replace('t10k', 'test')}.gz")
+    with pytest.raises(UserError, match="more than one data set"):
+        identify(tmp_path)
+    assert identify(tmp_path / "emnist-digits-test-labels-idx1-ubyte.gz").digest == identify(small_data).digest
+
+
+def as_csv(folder, split, images, labels):
+    heading = ",".join(["label", *(f"pixel{at}" for at in range(images[0].size))])
+    np.savetxt(folder / f"mnist_{split}.csv", np.c_[labels, flat(images)], "%d", ",", header=heading, comments="")
+
+
+def as_cifar_bytes(folder, split, images, labels):
+    np.c_[labels, flat(images)].tofile(folder / ("data_batch_1.bin" if split == "train" else "test_batch.bin"))
+
+
+def as_cifar_pickles(folder, split, images, labels):
+    batch = pickle.dumps({"data": flat(images), "labels": labels.tolist()})
+    (folder / ("data_batch_1" if split == "train" else "test_batch")).write_bytes(batch)
+
+
+def as_pictures(folder, split, images, labels):
+    for at, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (path := folder / split / str(label) / f"{at:03}.png").parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
+
+
+@pytest.mark.parametrize("save", [as_csv, as_cifar_bytes, as_cifar_pickles, as_pictures])
+def test_the_line_that_converts_another_format_gives_the_same_data(tmp_path, small_arrays, monkeypatch, save):
+    order = np.argsort(small_arrays[1][:100], kind="stable")
+    images, labels = small_arrays[0][order], small_arrays[1][order]
+    images = coloured(np.pad(images, ((0, 0), (2, 2), (2, 2)))) if "cifar" in save.__name__ else images
+    (folder := tmp_path / "my data").mkdir()
+    for split in ("train", "test"):
+        save(folder, split, images, labels)
+    monkeypatch.setattr(pickle, "Unpickler", None)
+    monkeypatch.setattr(pickle, "load", None)
+    with pytest.raises(UserError) as refusal:
+        identify(folder)
+    place, code = re.search(r'In (.*), run: python -c "(.*)"', str(refusal.value)).groups()
+    subprocess.run([sys.executable, "-c", code], cwd=place, check=True)
+    assert identify(folder).digest == describe(Arrays(images, labels, images, labels)).digest
+
+
+def test_a_long_text_has_a_bounded_test_set_from_all_of_its_last_tenth():
+    usual, long = (describe_text(b"ab" * 550_000 * times, 64) for times in (1, 60))
+    assert usual.test_count <= long.test_count <= 2048 and long.train_count > 50 * usual.train_count
+    tested = windows(b"a" * 9_500_000 + b"b" * 500_000, 64).test_images
+    assert tested.mean() == pytest.approx(0.5, abs=0.01)
 
 
 def test_other_image_sizes_and_class_counts_train(project, small_arrays):

@@ -1,9 +1,11 @@
 """An author makes the report their own: a featured framework, their prose, and a published record."""
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 
 from samestep import parallel, paths
 from samestep.analyse.rows import make_rows
@@ -86,6 +88,59 @@ def test_prose_that_cannot_be_read_is_named(content, said):
         Path("mine.md").write_bytes(content)
     with pytest.raises(UserError, match=said):
         publish(prose=Path("mine.md"))
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        "Some <!-- SECRET --> text.",
+        "<!--\n## SECRET\n\nmore\n-->",
+        "---\ntitle: SECRET\ndraft: true\n---",
+        '+++\ntitle = "SECRET"\n+++',
+        "[//]: # (SECRET)",
+        "# Title <!-- SECRET -->",
+    ],
+)
+def test_notes_and_front_matter_are_in_no_published_file(private):
+    paths.PROSE.write_text(f"{private}\n\nFor all. Write `<!-- shown -->` for a note.\n")
+    publish()
+    published = [path.read_text() for path in paths.REPORTS.rglob("*.*") if path != paths.PROSE]
+    assert not any("SECRET" in text for text in published) and "&lt;!-- shown --&gt;" in paths.PAGE.read_text()
+    assert "For all." in paths.REPORT.read_text()
+
+
+@pytest.mark.parametrize("fence", ["```", "~~~", "````python"])
+def test_the_report_survives_an_unclosed_fence(fence):
+    paths.PROSE.write_text(f"{fence}\ncode\n\n## Plans\n\nNone.\n")
+    publish()
+    html = MarkdownIt().enable("table").render(paths.REPORT.read_text())
+    assert "<h2>Plans</h2>" in html and "<table>" in html
+
+
+@pytest.mark.parametrize("text", ["A note: <!-- SECRET", "<pre>\nSECRET"])
+def test_a_comment_or_block_that_is_never_closed_is_refused(text):
+    paths.PROSE.write_text(text)
+    with pytest.raises(UserError, match="is never closed"):
+        publish()
+    assert not paths.REPORT.exists()
+
+
+@pytest.mark.parametrize("slip", ["{{ nothing }}", "{% if %}", "{{ 1 | nope }}", "{% include 'gone' %}", "{{ 1 / 0 }}"])
+def test_a_slip_in_a_users_template_is_one_sentence_and_the_report_stays(slip):
+    publish()
+    before = paths.REPORT.read_text()
+    (own := paths.REPORTS / "templates" / f"{paths.REPORT.name}.j2").parent.mkdir()
+    own.write_text(f"Mine\n{slip}\n")
+    with pytest.raises(UserError, match=f"{own}, line 2: "):
+        publish()
+    assert paths.REPORT.read_text() == before
+
+
+def test_report_refuses_a_misspelt_setting_and_leaves_the_report(project):
+    shutil.copytree(paths.PUBLISHED_RECORDS, project.folder / paths.PUBLISHED_RECORDS)
+    (project.folder / "samestep.yaml").write_text("prose: mine.md\nepocs: 1\n")
+    done = project.samestep("report")
+    assert done.returncode == 2 and "'epochs'" in done.stderr and not (project.folder / paths.REPORT).exists()
 
 
 def test_prose_cannot_be_a_file_that_is_written_over():

@@ -9,6 +9,7 @@ from samestep import paths
 from samestep.analyse.rows import make_rows
 from samestep.cli.listing import list_runners
 from samestep.errors import UserError
+from samestep.plan import studies
 from samestep.plan.selection import find_machine
 from samestep.plan.settings import load_settings
 from samestep.plan.studies import BUILT_IN, OWN, read_studies, select_study
@@ -55,6 +56,13 @@ def table_of(text, measured):
 def test_each_part_selects_cells(select):
     assert [(cell.runner, cell.problem.batch) for cell in select(BATCHES)] == [("numpy", 16), ("numpy", 256)]
     assert {cell.runner for cell in select(BATCHES, runners="sklearn")} == {"sklearn"}
+
+
+def test_the_limit_holds_for_all_parts_together_before_any_cell_is_selected(select, monkeypatch):
+    monkeypatch.setattr(studies, "select_cells", None)
+    parts = [{"models": "mlp", "batch": list(range(100 * at + 1, 100 * at + 101))} for at in range(30)]
+    with pytest.raises(UserError, match="part 3: with the parts before it, this is past the limit of 200"):
+        select(f"batches: {{runners: numpy, parts: {parts}}}")
 
 
 def test_a_cell_that_two_parts_select_has_one_row(select):

@@ -32,6 +32,11 @@ def test_config_yaml_lists_every_setting_with_its_default():
         ("existing=troch:.", "nearest valid one is 'torch'"),
         ("sources=rlx", "write NAME:PATH"),
         ("batch=0", "batch: input should be greater than 0"),
+        ("batch=1,024", "write 1024, or [1,24]"),
+        ("hidden=16,384", "write 16384, or [16,384]"),
+        ("batch=10,000", "write 10000"),
+        ("models=resnet50x", "the nearest valid one is 'resnet'"),
+        ("models=bert", "the valid ones are cnn, gpt, infer, mlp, resnet"),
         ("batch=70000", "only 60000 images"),
         ("hidden=128,wide", "hidden: input should be a valid integer"),
         ("hidden=1000000000", "GiB of memory"),
@@ -53,6 +58,18 @@ def test_a_bad_setting_is_one_line_that_names_it(word, said):
     with pytest.raises(UserError) as error:
         cells_of(**parse_assignments([word]))
     assert said in str(error.value) and "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("layer", "said"), [("silu", "the valid ones are attention, "), ({"conv": {"groups": 2}}, "the valid ones are")]
+)
+def test_a_word_that_is_no_misspelling_gets_the_list_of_those_that_exist(layer, said):
+    with pytest.raises(UserError, match=said):
+        load_settings({"networks": {"n": {"learning_rate": 0.1, "layers": [layer, {"dense": 10}]}}})
+
+
+def test_numbers_that_cannot_be_one_stay_a_list():
+    assert load_settings(parse_assignments(["batch=32,128", "hidden=[16,384]"])).batches == (32, 128)
 
 
 def test_command_line_values_mean_what_was_typed():

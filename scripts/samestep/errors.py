@@ -9,6 +9,7 @@ from typing import Literal
 from samestep.disks import explain
 
 Status = Literal["ok", "wrong", "failed", "timeout", "unsupported", "unavailable"]
+_ALIKE = 0.65  # difflib's ratio; one wrong letter in three gives 0.67
 
 
 def printable(text: str) -> str:
@@ -33,10 +34,11 @@ class CellError(Exception):
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
-    """The message for a misspelt name."""
-    name = str(name)[:80]
-    nearest = difflib.get_close_matches(name.lower(), list(valid), n=1, cutoff=0)
-    return f"unknown {kind} {name!r}" + (f"; the nearest valid one is {nearest[0]!r}" if nearest else "")
+    """Gives the message for an unknown name: the valid one that it is a misspelling of, or else all of them."""
+    name, valid = str(name)[:80], sorted(set(valid))
+    if nearest := difflib.get_close_matches(name.lower(), valid, n=1, cutoff=_ALIKE):
+        return f"unknown {kind} {name!r}; the nearest valid one is {nearest[0]!r}"
+    return f"unknown {kind} {name!r}; " + (f"the valid ones are {', '.join(valid)}" if valid else "there is none here")
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """Reads the files that people write, and turns what is wrong with them into one line."""
 
-import codecs
+import itertools
+import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -27,12 +29,22 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _refuse_thousands(items: list[Any], bare: bool) -> None:
+    """Refuses 1,024 and its like: a group that starts with a zero, or a `bare` pair that makes a power of two."""
+    for first, second in itertools.pairwise(items):
+        if re.fullmatch(r"\d{1,3},\d{3}", pair := f"{first},{second}"):
+            joined = int(pair.replace(",", ""))
+            if str(second).startswith("0") or (bare and joined.bit_count() == 1):
+                raise ValueError(f"{pair} could be one number or two; write {joined}, or [{first},{int(second)}]")
+
+
 def split_list(value: object) -> Any:
+    items = value if isinstance(value, list | tuple | dict) else [value]
     if isinstance(value, str):
         parts = (part.strip().strip("'\"") for part in value.strip().removeprefix("[").removesuffix("]").split(","))
-        value = [part for part in parts if part]
-    items = value if isinstance(value, list | tuple | dict) else [value]
+        items = [part for part in parts if part]
     limits.ITEMS.check(len(items))
+    _refuse_thousands(list(items), bare=isinstance(value, str) and "[" not in value)
     return items
 
 
@@ -70,7 +82,7 @@ def read_text(path: Path, limit: limits.Limit | None = None) -> str:
             raw = file.read(limit.most + 1 if limit else -1)
         if limit and len(raw) > limit.most:
             raise UserError(f"{path}: this is past the limit of {limit}")
-        return raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        return raw.decode(json.detect_encoding(raw))
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

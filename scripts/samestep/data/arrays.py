@@ -13,6 +13,7 @@ Bytes = NDArray[np.uint8]
 ROLES = ("x_train", "y_train", "x_test", "y_test")
 _WORDS = {"x": "x|images?|imgs?|data|inputs?|features", "y": "y|labels?|targets?"}
 _MOST_CHANNELS = 4
+_ROUNDING = 1e-3  # how far past its scale's ends a pixel may lie, as after resizing
 _USUAL_SHAPES = "save the images as (count, rows, columns), or in colour as (count, rows, columns, 3)"
 
 
@@ -26,17 +27,37 @@ def _whole(array: NDArray[Any]) -> bool:
     return array.dtype.kind != "f" or bool((array == np.rint(array)).all())
 
 
+def _has_rows_of(array: NDArray[Any], columns: int) -> bool:
+    """Whether flat images have this many columns: a pixel is then most like the one that many places on."""
+    sample = array[:: max(1, len(array) // 200)].astype(np.float32)
+    shifts = range(max(2, columns // 2), min(_MOST_CHANNELS * columns + 1, array.shape[1]))
+    return columns == min(shifts, key=lambda shift: np.abs(sample[:, shift:] - sample[:, :-shift]).mean())
+
+
 def _unflattened(array: NDArray[Any]) -> NDArray[Any]:
-    """Square grey images, from one row of pixels each. A row of colour pixels does not tell its order."""
+    """Gives square grey images, from one row of pixels each. Any other row does not tell its layout."""
     width = array.shape[1]
-    if (side := math.isqrt(width)) ** 2 == width > 1:
+    if (side := math.isqrt(width)) ** 2 == width > 1 and _has_rows_of(array, side):
         return array.reshape(-1, side, side)
-    if 3 * (side := math.isqrt(width // 3)) ** 2 == width > 3:
+    for channels in range(_MOST_CHANNELS, 1, -1):
+        if channels * (side := math.isqrt(width // channels)) ** 2 == width > channels:
+            raise ValueError(
+                f"has flat rows of {width} values, which do not tell their layout; save x.reshape(-1, {channels}, "
+                f"{side}, {side}) if all red comes first, as in CIFAR's files, x.reshape(-1, {side}, {side}, "
+                f"{channels}) if each pixel's colours are together, or x.reshape(-1, ROWS, COLUMNS) if they are grey"
+            )
+    raise ValueError(f"has flat rows of {width} values; {_USUAL_SHAPES}, as with x.reshape(-1, ROWS, COLUMNS)")
+
+
+def _refuse_flat_channels(array: NDArray[Any]) -> None:
+    short, long = sorted(array.shape[1:])
+    if short <= _MOST_CHANNELS < long:
+        side = f"{math.isqrt(long)}, {math.isqrt(long)}" if math.isqrt(long) ** 2 == long else "ROWS, COLUMNS"
+        shape = f"{side}, {short}" if array.shape[2] == short else f"{short}, {side}"
         raise ValueError(
-            f"has flat rows of {width} values, which do not tell the order of their colours; reshape it to "
-            f"(-1, 3, {side}, {side}) if all red comes first, as in CIFAR's files, or else to (-1, {side}, {side}, 3)"
+            f"has the shape {array.shape}, so its {short} could be channels; if so save x.reshape(-1, {shape}), "
+            "or x[:, None] if the images are grey and really that narrow"
         )
-    raise ValueError(f"has the shape {array.shape}; {_USUAL_SHAPES}")
 
 
 def _channels_first(array: NDArray[Any]) -> NDArray[Any]:
@@ -69,32 +90,41 @@ def image_shape(images: Bytes) -> tuple[int, ...]:
     return images.shape[1:] if images.ndim == 4 else (1, *images.shape[1:])
 
 
-def as_images(array: NDArray[Any]) -> Bytes:
-    """Pixels from 0 to 255, as (count, rows, columns) or, in colour, (count, channels, rows, columns).
-
-    Fractions from 0 to 1 are scaled up to that.
-    """
-    if array.ndim == 2:
-        array = _unflattened(array)
-    elif array.ndim == 4:
-        array = _channels_first(array)
-    elif array.ndim != 3:
-        raise ValueError(f"has the shape {array.shape}; {_USUAL_SHAPES}")
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"holds {array.dtype}, and not numbers")
+def _as_bytes(array: NDArray[Any]) -> Bytes:
+    """Gives pixels from 0 to 255, from that scale or from the one that ends at 1."""
     low, high = float(array.min()), float(array.max())
-    if not (low >= 0 and high <= 255):
-        raise ValueError(f"runs from {low:g} to {high:g}; save pixels from 0 to 255 or from 0 to 1, not standardised")
-    if array.dtype.kind in "iu":
+    if not (low >= -_ROUNDING and high <= 255 + _ROUNDING):
+        raise ValueError(
+            f"runs from {low:g} to {high:g}; save pixels from 0 to 255 or from 0 to 1, not standardised, "
+            "as with (x - x.min()) / np.ptp(x)"
+        )
+    white = 1 if high <= 1 + _ROUNDING else 255
+    if high < white / 2:
+        raise ValueError(
+            f"has no pixel brighter than {high:g}, so its scale is unclear; "
+            "save pixels from 0 to 255 or from 0 to 1, as with x / x.max()"
+        )
+    if white == 255 and array.dtype.kind in "iu":
         return array.astype(np.uint8, copy=False)
     pixels = array.astype(np.float32)
-    if high <= 1:
+    if white == 1:
         pixels *= 256 if high < 1 and _whole(pixels * 256) else 255
-    elif high < 128 and not _whole(pixels):
-        raise ValueError(
-            f"holds fractions up to {high:g}, so its scale is unclear; save pixels from 0 to 255 or 0 to 1"
-        )
     return np.rint(pixels, out=pixels).astype(np.uint8)
+
+
+def as_images(array: NDArray[Any]) -> Bytes:
+    """Gives pixels from 0 to 255, as (count, rows, columns) or, in colour, (count, channels, rows, columns)."""
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"holds {array.dtype}, and not numbers")
+    array = _as_bytes(array)
+    if array.ndim == 2:
+        return _unflattened(array)
+    if array.ndim == 3:
+        _refuse_flat_channels(array)
+        return array
+    if array.ndim == 4:
+        return _channels_first(array)
+    raise ValueError(f"has the shape {array.shape}; {_USUAL_SHAPES}")
 
 
 def as_labels(array: NDArray[Any]) -> Bytes:

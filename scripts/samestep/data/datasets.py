@@ -11,6 +11,8 @@ from samestep.data.files import Arrays, find_files, read_arrays
 from samestep.files import digest, write_atomically
 from samestep.schema import Frozen
 
+_READING = 2  # raise this when the same files are to be read in another way
+
 
 class Dataset(Frozen):
     name: str
@@ -59,7 +61,7 @@ def identify(folder: Path | None) -> Dataset:
         return MNIST
     files = tuple(path.absolute() for path in find_files(folder))
     stats = [(str(path), path.stat().st_size, path.stat().st_mtime_ns, path.stat().st_ctime_ns) for path in files]
-    memo = paths.cache() / "data" / "seen" / f"{digest(stats)}.json"
+    memo = paths.cache() / "data" / "seen" / f"{digest(_READING, stats)}.json"
     with contextlib.suppress(OSError, ValueError):
         return Dataset.model_validate_json(memo.read_bytes())
     dataset = describe(read_arrays(files)).model_copy(update={"files": files})

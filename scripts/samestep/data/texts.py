@@ -1,6 +1,7 @@
 """Text as a data set: its distinct bytes are the vocabulary, and a sample is a window of them."""
 
 import hashlib
+import math
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from samestep.schema import read_text
 SHAKESPEARE_SHA256 = "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"
 _SHAKESPEARE = (SHAKESPEARE_SHA256, 1_115_394, 65)  # its length and its distinct bytes
 _ENOUGH = 1024  # windows; those of a shorter text overlap
+_MOST_TESTED = 2**17  # tokens, or else twice enough windows; those of a longer text leave gaps
 
 
 def read_bytes(path: Path) -> bytes:
@@ -27,13 +29,14 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _starts(length: int, context: int) -> tuple[range, range]:
-    """Where the training windows start, and the test windows in the last tenth. Each is followed by one more byte."""
+    """Gives where the training windows start, and the test windows in the last tenth. One more byte follows each."""
     cut = length - length // 10
     train, test = (
         range(low, high - context, max(1, min(context, (high - low - context) // _ENOUGH)))
         for low, high in ((0, cut), (cut, length))
     )
-    return train, test
+    most = max(2 * _ENOUGH, _MOST_TESTED // context)
+    return train, test[:: max(1, math.ceil(len(test) / most))]
 
 
 def windows(text: bytes, context: int) -> Arrays:
@@ -58,7 +61,7 @@ def describe_text(text: bytes | None, context: int, path: Path | None = None) ->
         raise UserError(f"{origin} repeats one character, so there is nothing to learn")
     return Dataset(
         name="tinyshakespeare" if content == SHAKESPEARE_SHA256 else f"text-{content[:8]}",
-        digest=digest(content, context),
+        digest=digest(content, context, len(test)) if test.step > context else digest(content, context),
         shape=(context,),
         classes=distinct,
         train_count=len(train),

@@ -1,5 +1,6 @@
 """The settings. config.yaml lists each with its default."""
 
+import itertools
 import os
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -130,6 +131,13 @@ class Settings(Written):
         widths = sum(len(self.hidden) if self.network(x).uses_hidden else 1 for x in self.models)
         limits.NETWORKS.check(widths * len(self.batches) * len(self.thread_counts) * len(self.precisions))
         return self
+
+    @property
+    def variants(self) -> set[tuple[object, ...]]:
+        """Gives each network with its data, at each width, batch, thread count and precision."""
+        widths = [(x, hidden) for x in self.models for hidden in (self.hidden if self.network(x).uses_hidden else [0])]
+        data = (self.data_dir, self.text, self.shuffle)
+        return set(itertools.product([data], widths, self.batches, self.thread_counts, self.precisions))
 
     @property
     def batches(self) -> tuple[int | None, ...]:

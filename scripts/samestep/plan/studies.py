@@ -1,7 +1,9 @@
 """Studies: named selections of cells, from the workflow's studies.yaml and from the working folder's."""
 
+import contextlib
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -134,10 +136,23 @@ def read_study(name: str) -> Study:
     raise UserError(mistakes.get(name.lower()) or mistakes.get("") or unknown("study", name, known))
 
 
-def _select_part(study: Study, part: dict[str, Any], settings: Settings, machine: Machine) -> list[Cell]:
+def _settings_of(part: dict[str, Any], settings: Settings) -> Settings:
     if isinstance(part.get("networks"), dict):
         part = part | {"networks": settings.networks | part["networks"]}
-    settings = settings.replace(**part)
+    return settings.replace(**part)
+
+
+@contextlib.contextmanager
+def _naming_the_part(name: str, number: int) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        if name in read_yaml(BUILT_IN):
+            raise
+        raise UserError(f"{OWN}, study {name}, part {number}: {error}") from None
+
+
+def _select_part(study: Study, settings: Settings, machine: Machine) -> list[Cell]:
     if machine.hardware:  # refuses more threads than this host has
         find_machine(settings, machine.hardware.get, machine.platform)
     return select_cells(settings, machine, extra=_EXTRAS.get(study.analysis))
@@ -158,17 +173,20 @@ def select_study(name: str, settings: Settings, machine: Machine) -> tuple[Setti
     settings = settings.replace(
         runners=settings.runners or study.runners or None, rounds=settings.rounds or study.rounds
     )
-    cells: dict[object, Cell] = {}
+    parts, variants = [], set[object]()
     for number, part in enumerate(study.parts, 1):
-        try:
-            for cell in _select_part(study, part, settings, machine):
+        with _naming_the_part(name, number):
+            parts.append(_settings_of(part, settings))
+            variants |= parts[-1].variants
+            if len(variants) > limits.NETWORKS.most:
+                raise UserError(f"with the parts before it, this is past the limit of {limits.NETWORKS}")
+    cells: dict[object, Cell] = {}
+    for number, own in enumerate(parts, 1):
+        with _naming_the_part(name, number):
+            for cell in _select_part(study, own, machine):
                 if cells.setdefault(_row_of(cell), cell).recipe != cell.recipe:
                     raise UserError(
                         f"an earlier part has the row {cell.label} too, with another seed, number of epochs, source "
                         "or network of that name; rows do not tell those apart, so make it a study of its own"
                     )
-        except UserError as error:
-            if name in read_yaml(BUILT_IN):
-                raise
-            raise UserError(f"{OWN}, study {name}, part {number}: {error}") from None
     return settings, list(cells.values())

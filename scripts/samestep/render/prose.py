@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from samestep import limits, paths
 from samestep.errors import UserError
+from samestep.render.publishable import publishable
 from samestep.schema import read_text
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
@@ -46,7 +47,8 @@ def read_prose(given: Path | None) -> Prose:
         return Prose()
     if path.resolve() in (x.resolve() for x in (*paths.REPORT_FILES, *paths.LINKED_PAGES.values())):
         raise UserError(f"prose: samestep writes {path} itself; keep your text in another file, such as {paths.PROSE}")
-    lines = read_text(path, limits.PROSE_BYTES).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    text = read_text(path, limits.PROSE_BYTES).replace("\r\n", "\n").replace("\r", "\n")
+    lines = publishable(text, path).split("\n")
     tokens = _MARKDOWN.parse("\n".join(lines))
     headings = [
         (token.tag, token.map, tokens[at + 1].content)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import jinja2
 from markupsafe import Markup
 
 from samestep import paths
@@ -18,7 +17,7 @@ from samestep.errors import UserError
 from samestep.files import write_atomically
 from samestep.plan.manifests import Runner, find_runners
 from samestep.plan.studies import Study, read_studies
-from samestep.render import answer_figures, markdown, outputs, text
+from samestep.render import answer_figures, outputs
 from samestep.render.answers import answer
 from samestep.render.commands import study_command
 from samestep.render.overview import Overview, in_order_of_interest
@@ -26,28 +25,10 @@ from samestep.render.page import as_script
 from samestep.render.prose import Prose, read_prose
 from samestep.render.sections import Sections, dates_of, device_ratios
 from samestep.render.survey import Survey, survey
+from samestep.render.templates import fill
 from samestep.store.entries import Entry
 
 REPORT, FIGURES = paths.REPORT, paths.FIGURES
-
-
-def _render(template: str, **context: object) -> str:
-    html = template.endswith(".html.j2")
-    loader = jinja2.FileSystemLoader([paths.REPORTS / "templates", paths.TEMPLATES])
-    environment = jinja2.Environment(
-        loader=loader,
-        autoescape=html,
-        finalize=None if html else markdown.escape,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"table": markdown.table, "code": markdown.code, "number": text.number}
-    environment.filters |= {"listed": text.listed}
-    environment.filters |= {"with_spread": text.with_spread, "plural": text.plural, "title_of": text.title}
-    environment.globals["verbatim"] = lambda name: Markup(loader.get_source(environment, name)[0])
-    return environment.get_template(template).render(**context)
 
 
 @dataclass
@@ -116,12 +97,12 @@ class _Report:
 
     def markdown(self, path: Path) -> str:
         template = "all-studies.md.j2" if path == paths.LINKED_PAGES["studies"] else f"{path.name}.j2"
-        return _render(template, **self.context).removeprefix(outputs.MARK)
+        return fill(template, **self.context).removeprefix(outputs.MARK)
 
     def page(self, found: Survey) -> str:
         hosts = sorted(found.hosts, key=lambda host: (host != self.host, host))
         summaries = {name: runner.about.summary for name, runner in self.runners.items()}
-        return _render(
+        return fill(
             "index.html.j2",
             rows=[row for row in self.rows if not row.entry.study],
             about=Markup(as_script({"hosts": hosts, "featured": self.featured, "summaries": summaries})),
