@@ -1,7 +1,9 @@
 """The bench: live processes that take turns, within the memory that is free, and whose trouble is their own."""
 
+import itertools
 import os
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -36,6 +38,15 @@ class Running:
             self.log.append(event)
             watch(event)
         return [self.log.trouble(x.entry) or self.log.so_far(x.entry) for x in self.entrants]
+
+
+def test_a_wall_clock_that_is_stepped_changes_no_timing(tmp_path, small_data, monkeypatch):
+    """WSL steps it by seconds. Here each reading is 3 s further on."""
+    clock, steps = time.time, itertools.count()
+    monkeypatch.setattr(time, "time", lambda: clock() + 3 * next(steps))
+    (cell,) = cells_of(runners="numpy", models="mlp", data_dir=small_data, epochs=0)
+    entry = measure(cell, tmp_path / "log", visits=3, timed=True)
+    assert entry.status == "ok" and len(entry.rounds[0].visits) == 3
 
 
 def live(script):

@@ -10,6 +10,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -258,6 +259,24 @@ def test_tables_of_one_command_that_share_a_cell_each_get_it(project):
     done = project.samestep("run", "-c4", "all", "results/studies/staging.csv", runners="numpy")
     assert not done.returncode and project.rows() == project.rows("results/all.csv") and len(project.rounds()) == 2
     assert len(project.rows()) == len(project.rows("results/studies/staging.csv")) == 1
+
+
+def test_a_run_moves_and_removes_no_folder_while_a_file_in_it_is_open(folder, monkeypatch):
+    """A Windows drive under WSL refuses that."""
+    refused = []
+
+    def as_on_windows(operation):
+        def guarded(path, *more, **options):
+            place = Path(path).absolute()
+            refused.extend(x for x in psutil.Process().open_files() if place in Path(x.path).parents)
+            return operation(path, *more, **options)
+
+        return guarded
+
+    for module, name in ((os, "rename"), (os, "replace"), (shutil, "rmtree")):
+        monkeypatch.setattr(module, name, as_on_windows(getattr(module, name)))
+    folder.run()
+    assert len(folder.shown()) == 2 and not refused and not any((paths.STATE / "runs").iterdir())
 
 
 def test_a_link_to_no_record_is_named():

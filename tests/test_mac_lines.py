@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,13 +15,15 @@ from played import MACHINES, playing
 from samestep import paths
 from samestep.hardware.host import host_platform
 from samestep.plan.environments import read_environment
+from samestep.plan.manifests import find_runners
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings, parse_assignments
 from samestep.prepare.environments import ensure_environment
 from support import FIXTURES
 
 STAND_INS = FIXTURES / "stand-ins"
-MAC_JOB = yaml.safe_load((paths.WORKFLOW / ".github/workflows/ci.yaml").read_text())["jobs"]["macos"]
+JOBS = yaml.safe_load((paths.WORKFLOW / ".github/workflows/ci.yaml").read_text())["jobs"]
+MAC_JOB = JOBS["macos"]
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +44,7 @@ def core_ml(tmp_path_factory):
             **dict(verb="setup", protocol=1, runner="coreml", options={}, device=device, precision="fp16", threads=1),
             **dict(task=task, batch=2, batch_varies=False, shuffle=True, learning_rate=0.1, momentum=0.9, classes=2),
             **dict(images="floats", labels="labels", count=4, shape=[1, 1, 1], layers=[], parameters=[[2, 1], [2]]),
+            **dict(context=0, optimizer={"name": "sgd"}),
         }
         done = subprocess.run(
             [folder / "runner", shutil.which("true"), "model.py"],
@@ -62,9 +65,8 @@ def core_ml(tmp_path_factory):
     ("behaviour", "device", "task", "key", "said"),
     [
         ("", "ane", "infer", "device", "ane"),
-        ("", "ane", "train", "device", "ane"),
+        ("", "ane", "train", "unsupported", "covers prediction only"),
         ("plans-cpu", "ane", "infer", "unsupported", "places no layer"),
-        ("trains-on-cpu", "ane", "train", "unsupported", "confines training to the CPU"),
         ("no-engine", "ane", "infer", "unavailable", "no Neural Engine"),
         ("no-engine", "cpu", "train", "device", "cpu"),
     ],
@@ -91,46 +93,57 @@ def test_rlx_claims_the_neural_engine_only_if_the_plan_uses_it(log):
         shutil.copy(path, path.name)
     env = os.environ | {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["rustc", "--edition=2024", "rlx_coreml.rs"], env=env, check=True)
-    for plan, verdict in {
-        "5 0 1 0": "ane",
-        "6 0 0 0": "unsupported",
-        "0 4 0 2": "unsupported",
-        "": "unavailable",
-    }.items():
-        assert subprocess.check_output(["./rlx_coreml", *plan.split()], text=True).startswith(verdict)
+    for system, engine_counts, verdict in [
+        ("14.4", "1", "ane"),
+        ("26.1", "0 0 3", "ane"),
+        ("15.0", "0 0", "unsupported"),
+        ("14.3.1", "1", "unavailable"),
+        ("15.0", "0 none", "Core ML failed to plan"),
+        ("15.0", "broken", "the model is broken"),
+    ]:
+        assert subprocess.check_output(["./rlx_coreml", system, *engine_counts.split()], text=True).startswith(verdict)
 
 
-def mac_command(verb, **matrix):
-    """The words of the hosted Mac job's step that runs this verb."""
-    (command,) = (x["run"] for x in MAC_JOB["steps"] if x.get("run", "").startswith(f"samestep {verb} "))
-    for key, value in matrix.items():
-        command = command.replace(f"${{{{ matrix.{key} }}}}", value)
-    return shlex.split(command)
+def test_mlxs_kernels_are_copied_out_of_cargos_folder(tmp_path):
+    (library := tmp_path / "my target" / "mlx.metallib").parent.mkdir()
+    library.write_text("kernels")
+    script = ["sh", paths.RUNNERS / "rlx" / "keep_metallib.sh"]
+    Path("samestep-rlx").write_bytes(b"\xff\0mlx.metallib\0")
+    assert subprocess.run(script, capture_output=True).returncode
+    Path("samestep-rlx").write_bytes(b"\xff\0mlx.metallib\0" + bytes(library) + b"\0more")
+    assert not subprocess.run(script).returncode and Path("mlx.metallib").read_text() == "kernels"
 
 
-@pytest.mark.parametrize("entry", MAC_JOB["strategy"]["matrix"]["include"], ids=lambda entry: entry["runner"])
-def test_a_hosted_mac_can_start_every_cell_that_its_job_checks(entry, tmp_path, monkeypatch, small_data):
-    _, _, runner, _, file, _, *assignments = mac_command("check", **entry)
-    given = parse_assignments(assignments) | {"runners": runner, "data_dir": small_data}
-    with playing(MACHINES["m1"], tmp_path, monkeypatch):
-        settings = load_settings(given, [paths.WORKFLOW / file])
-        assert [cell.outcome for cell in select_cells(settings, find_machine(settings)) if not cell.program] == []
+def step_named(name, entry):
+    """The words of one step of the hosted Mac job, for one line of its matrix."""
+    (command,) = (step["run"] for step in MAC_JOB["steps"] if step.get("name") == name)
+    settings = f"device={entry['device']} precision={entry.get('precision', 'fp32')}"
+    command = command.replace("$SETTINGS", settings).replace("${{ matrix.runner }}", entry["runner"])
+    return shlex.split(command.partition("2>&1")[0])
 
 
-@pytest.mark.slow
-def test_the_hosted_mac_job_s_measurement_reaches_the_pacer_and_the_busy_check(project):
-    quick = [f"data_dir={project.settings['data_dir']}", "threads=1", "epochs=0", "busy_repeats=0"]
-    command = [sys.executable, "-m", *mac_command("run"), *quick]
-    rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
-    try:
-        subprocess.run(command, cwd=project.folder, check=True)
-    finally:
-        for rival in rivals:
-            rival.kill()
-            rival.wait()
-    assert {row["status"] for row in project.rows()} == {"ok"}
-    visits = [visit for round_ in project.rounds().values() for visit in round_.visits]
-    assert (
-        len(project.rounds()) == 4 and all(x.pacer_slices for x in visits) and any(x.disturbance.busy for x in visits)
-    )
-    assert (project.folder / paths.REPORT).exists()
+@pytest.mark.parametrize("entry", MAC_JOB["strategy"]["matrix"]["include"], ids=lambda x: "-".join(x.values()))
+def test_a_hosted_mac_has_something_to_compile_in_every_job(entry, tmp_path, monkeypatch, small_data):
+    words = step_named("Compile", entry)
+    given = parse_assignments(words[words.index("--config") + 1 :]) | {"data_dir": small_data}
+    with playing(MACHINES["m5-max"], tmp_path, monkeypatch):
+        settings = load_settings(given)
+        assert all(cell.program for cell in select_cells(settings, find_machine(settings)))
+
+
+def test_the_hosted_workflow_compiles_every_swift_runner_and_metal_feature():
+    def recipe(runner, device):
+        return runner.folder.name, runner.setups[device].build
+
+    runners = find_runners()
+    compiled = [recipe(runners[x["runner"]], x["device"]) for x in MAC_JOB["strategy"]["matrix"]["include"]]
+    for runner in runners.values():
+        for device in runner.setups.keys() & {"metal", "mlx", "ane"}:
+            assert not runner.setups[device].build or recipe(runner, device) in compiled, (runner.name, device)
+    assert not any(step.get("continue-on-error") for step in MAC_JOB["steps"] if step.get("name") == "Compile")
+
+
+def test_the_hosted_mac_runs_the_readmes_first_command():
+    readme = (paths.WORKFLOW / "README.md").read_text().splitlines()
+    first = next(line for line in readme if line.startswith("python3 scripts/install.py"))
+    assert any(first in step.get("run", "") for step in JOBS["first-command"]["steps"])

@@ -101,6 +101,40 @@ def test_efficiency_cores_can_still_be_asked_for(play):
     assert cells_of(runners="numpy", models="mlp", threads=8)[0].threads == 8
 
 
+def test_two_machines_with_one_processor_get_two_labels_that_name_neither(monkeypatch):
+    labels = set()
+    monkeypatch.setattr(host, "_machine_tag", host._machine_tag.__wrapped__)
+    for name in ("alices-rig", "bobs-rig"):
+        monkeypatch.setattr(socket, "gethostname", lambda name=name: name)
+        labels.add(host.default_label())
+    assert len(labels) == 2 and not any("rig" in label for label in labels)
+
+
+@pytest.mark.parametrize("device", ["mlx", "ane"])
+def test_the_quick_preset_has_rows_on_a_device_that_no_quick_runner_has(play, device):
+    play("m5-max")
+    assert "rlx" in {cell.runner for cell in cells_of(preset="quick", device=device, models="infer")}
+
+
+def test_what_reaches_a_compiler_is_in_the_builds_key(play, monkeypatch):
+    play("m5-max")
+    folders = set()
+    for target in ("14.0", "26.2"):
+        monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", target)
+        (cell,) = cells_of(runners="rlx", device="mlx", models="mlp")
+        folders.add(build_folder(cell.program))
+    assert len(folders) == 2 and cell.program.setup.variables["MLX_ENABLE_TF32"] == "0"
+
+
+def test_channels_last_batch_norm_is_kept_from_metal(play):
+    play("m5-max")
+    cells = cells_of(runners="torch,torch-tuned,tch-channels-last", device="metal", models="resnet")
+    assert {x.runner for x in cells if x.outcome and x.outcome.status == "unsupported"} == {
+        "torch-tuned",
+        "tch-channels-last",
+    }
+
+
 def test_python_under_rosetta_is_named(play, monkeypatch):
     write_tool(play("m1"), "sysctl", "echo 1")
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")

@@ -33,43 +33,61 @@ jobs:
 
   first-command:
     runs-on: macos-15
-    timeout-minutes: 15
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
-      - name: Install with Apple's own Python
-        run: PATH=/usr/bin:/bin:/usr/sbin:/sbin python3 scripts/install.py && .venv/bin/samestep doctor
+      - name: The README's first command, from Apple's own Python
+        run: |
+          export PATH=/usr/bin:/bin:/usr/sbin:/sbin
+          python3 scripts/install.py && .venv/bin/snakemake --cores 4 --config preset=quick models=mlp,cnn
+      - name: Every row is ok
+        run: python3 -c "import csv; assert {row['status'] for row in csv.DictReader(open('results/matrix.csv'))} == {'ok'}"
 
   # Hosted Macs are virtual machines: they show that runners compile and agree, and nothing about speed. They have no
-  # Neural Engine, so Core ML is checked on the CPU, and their virtual GPU is too unreliable to fail the workflow.
+  # Neural Engine, and their virtual GPU is too unreliable to fail the workflow. So only the CPU's checks must pass.
   macos:
-    name: macos (${{ matrix.runner }})
+    name: macos (${{ matrix.runner }}, ${{ matrix.device }})
     runs-on: macos-15
-    timeout-minutes: 30
-    continue-on-error: ${{ matrix.device == 'metal' }}
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
         include:
-          - {runner: numpy, device: cpu}
+          - {runner: floor, device: cpu}
+          - {runner: mlx, device: cpu}
           - {runner: coreml-cpu, device: cpu}
           - {runner: mpsgraph, device: metal}
+          - {runner: rlx, device: metal}
+          - {runner: rlx, device: mlx}
+          - {runner: rlx, device: ane, precision: fp16}
+          - {runner: candle, device: metal}
+          - {runner: burn, device: metal}
+          - {runner: burn-tch, device: metal}
+          - {runner: tch, device: metal}
+    env:
+      SETTINGS: device=${{ matrix.device }} precision=${{ matrix.precision || 'fp32' }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install .
-      - name: Compile and check parity
+      - name: Compile
+        run: |
+          samestep run --cores 3 prepare --config runners=${{ matrix.runner }} models=mlp strict=true $SETTINGS 2>&1 | tee prepare.log
+          # A missing toolchain is `unavailable`, which `strict` lets pass. Here it must not.
+          if grep -q "Could not prepare" prepare.log; then exit 1; fi
+        shell: bash
+      - name: Check parity
+        if: matrix.device != 'ane'
+        continue-on-error: ${{ matrix.device != 'cpu' }}
         run: >-
           samestep check ${{ matrix.runner }} --configfile tests/networks.yaml
-          --config device=${{ matrix.device }} models=mlp,cnn,infer,deep,strided
-      - name: Measure, with the pacer and the check for a busy machine
-        if: matrix.runner == 'numpy'
-        run: samestep run --cores 2 --config runners=numpy,floor models=mlp rounds=2
+          --config $SETTINGS models=mlp,cnn,infer,deep,strided
       - if: failure()
         run: samestep doctor --bundle results/logs/bundle.txt
       - if: failure()
         uses: actions/upload-artifact@v4
         with:
-          name: logs-${{ matrix.runner }}
+          name: logs-${{ matrix.runner }}-${{ matrix.device }}
           path: results/logs

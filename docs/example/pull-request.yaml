@@ -1,7 +1,10 @@
 # Copy this to .github/workflows/ in your framework's repository, and set the two variables below.
 name: Speed
 
-on: pull_request
+on:
+  pull_request:
+  push:
+    branches: [main] # a cache serves its own branch and the pull requests against it, so the base must fill one
 
 permissions:
   contents: read
@@ -26,9 +29,13 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/samestep
-          key: samestep-${{ github.event.pull_request.base.sha }}
+          key: samestep-${{ github.event.pull_request.base.sha || github.sha }}
           restore-keys: samestep-
+      - name: Build and check this commit, which pull requests will be compared with
+        if: github.event_name == 'push'
+        run: samestep check "$RUNNER@.#HEAD" --config models=mlp,cnn
       - name: Build base and head, check both, and time them against each other
+        if: github.event_name == 'pull_request'
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
         run: samestep compare "$RUNNER@.#$BASE" "$RUNNER@.#HEAD" --model mlp,cnn --markdown --fail-if-slower 5 > table.md

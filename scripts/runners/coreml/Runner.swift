@@ -20,15 +20,16 @@ final class CoreMLRunner: Runner {
         if setup.device == "ane" && !MLComputeDevice.allComputeDevices.contains(where: isNeuralEngine) {
             throw Refusal.unavailable("Core ML finds no Neural Engine")
         }
+        if setup.device == "ane" && setup.task == "train" {
+            throw Refusal.unsupported(
+                "Core ML's plan covers prediction only, so nothing shows where it would train; see coreml-cpu")
+        }
         self.setup = setup
         samples = try readSamples(setup)
         guard setup.device == "ane" else { return }
 
         // Only a loaded model tells where it runs.
         try load(setup.parameters.map { [Float](repeating: 0.01, count: $0.product) })
-        if let update = update, update.model.configuration.computeUnits == .cpuOnly {
-            throw Refusal.unsupported("MLUpdateTask confines training to the CPU; see coreml-cpu")
-        }
         guard try plansForNeuralEngine(compiled!, configuration()) else {
             throw Refusal.unsupported("Core ML places no layer of this network on the Neural Engine; see coreml-cpu")
         }

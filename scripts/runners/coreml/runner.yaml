@@ -13,10 +13,10 @@ build:
     No developer tools were found: *no-tools
 variants:
   coreml:
-    summary: A coremltools model, trained by MLUpdateTask or run by MLModel, with the Neural Engine allowed.
+    summary: A coremltools model, run by MLModel with the Neural Engine allowed.
     devices: [ane]
     precisions: [fp16]
   coreml-cpu:
-    summary: The same on the CPU alone, which also works in a virtual machine.
+    summary: The same on the CPU alone, and trained by MLUpdateTask, which also works in a virtual machine.
     devices: [cpu]
     only_if_named: [mlp, cnn, infer]

@@ -42,7 +42,10 @@ devices:
   mlx:
     environment: rlx-mlx
     platforms: [osx-arm64]
-    build: {cargo: {features: [mlx]}}
+    build:
+      cargo: {features: [mlx]}
+      command: [sh, "{dir}/keep_metallib.sh"]
+    variables: {MLX_ENABLE_TF32: "0"}  # on by default, where the chip has matrix kernels
   ane:
     platforms: [osx-arm64]
     precisions: [fp16]

@@ -39,3 +39,10 @@ variants:
     only_if_named: [mlp, gpt]
     only_if_named_on_cpu: [resnet]  # there, channels-last batch norm rounds too coarsely to pass
     contrast: {runner: tch, by: tuning}
+    devices:
+      cpu:
+      cuda:
+      metal:
+        layers: [dense, conv, relu, tanh, maxpool, flatten, layernorm, gelu, avgpool, residual, embedding, attention]
+        lacks:
+          batchnorm: PyTorch 2.13's gradient of channels-last batch norm crashes or is wrong on Metal (its issue 175189)

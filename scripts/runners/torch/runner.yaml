@@ -33,6 +33,14 @@ variants:
     # There, the gain is in the convolutions and the pooling, and channels-last batch norm rounds too coarsely to pass.
     only_if_named_on_cpu: [mlp, resnet, gpt]
     contrast: {runner: torch, by: tuning}
+    devices:
+      cpu:
+      cuda:
+      rocm:
+      metal:
+        layers: [dense, conv, relu, tanh, maxpool, flatten, layernorm, gelu, avgpool, residual, embedding, attention]
+        lacks:
+          batchnorm: PyTorch 2.13's gradient of channels-last batch norm crashes or is wrong on Metal (its issue 175189)
   torch-compile:
     summary: The forward pass, the backward pass and the update as one graph under torch.compile (Inductor).
     command: ["{python}", "{dir}/compiled.py"]

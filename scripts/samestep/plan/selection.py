@@ -59,8 +59,7 @@ def cluster_machine(settings: Settings) -> Machine:
 def _chosen(settings: Settings, runners: Mapping[str, Runner]) -> Iterator[tuple[Runner, bool, Version | None]]:
     """The selected runners, whether each was named outright, and the version that followed its name."""
     if settings.runners is None:
-        usual = (x for x in runners.values() if x.setups and (x.about.quick or settings.preset == "full"))
-        yield from ((runner, False, None) for runner in usual)
+        yield from ((runner, False, None) for runner in runners.values() if runner.setups)
         return
     by_version: dict[str | None, list[str]] = {}
     for name, at, version in (text.partition("@") for text in settings.runners):
@@ -76,6 +75,13 @@ def _chosen(settings: Settings, runners: Mapping[str, Runner]) -> Iterator[tuple
                     raise UserError(f"two rows would be called {row}; rename one of the folders, or name a commit")
                 named.add(row)
                 yield runner, name in patterns, parsed
+
+
+def _in_preset(runner: Runner, device: Device, settings: Settings, runners: Mapping[str, Runner]) -> bool:
+    """Whether the preset takes a runner. On a device that no quick runner has, the quick preset takes all."""
+    if settings.runners or settings.preset == "full" or runner.about.quick:
+        return True
+    return not any(other.about.quick and device in other.setups for other in runners.values())
 
 
 def _sources(settings: Settings, runners: Mapping[str, Runner]) -> dict[str, Source]:
@@ -139,6 +145,7 @@ def select_cells(
         for threads in settings.thread_counts
         for runner, named, version in chosen
         if named or runner.runs_unnamed(problem.network.name, device)
+        if _in_preset(runner, device, settings, runners)
     ]
     if not cells:
         raise UserError("no selected runner runs these models on this device; `samestep list` shows what does")

@@ -39,6 +39,7 @@ pub fn configure(setup: &Setup) -> Result<()> {
     match setup.precision.as_str() {
         "fp32" => {
             env::set("RLX_CUDA_NO_TF32", "1");
+            env::set("RLX_CUDA_ATTENTION", "scalar"); // or large attention would be computed in fp16
             env::set("RLX_ROCM_NO_TF32", "1");
         }
         "tf32" => env::set("RLX_CUDA_CONV_TF32", "1"),
@@ -91,7 +92,7 @@ pub fn compile(setup: &Setup, mut graph: Graph) -> Result<CompiledGraph> {
 fn device_name(device: Device) -> Option<String> {
     match device {
         #[cfg(feature = "cuda")]
-        Device::Cuda => rlx_cuda::device::device_name(),
+        Device::Cuda => rlx_cuda::device::cuda_context()?.name().ok(), // its device_name() is a constant
         #[cfg(feature = "rocm")]
         Device::Rocm => rlx_rocm::device::device_name(),
         #[cfg(feature = "metal")]
