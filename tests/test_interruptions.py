@@ -124,19 +124,25 @@ def test_an_interrupted_measurement_leaves_no_process(project, blow):
 
 @BLOWS
 def test_an_interrupted_race_keeps_its_visits_and_leaves_no_suspended_process(project, blow):
-    """The race is struck while its processes are alive, once one of them has been verified for the first time."""
-    project.settings |= {
-        "runner_dirs": plant(project.folder / "planted", "one"),
-        "runners": "numpy,one",
-        "rounds": "null",
-    }
-    with running(project, blow, budget=600) as run:
-        wait_until(lambda: any(round_.number and not round_.peak_rss_mb for round_ in project.rounds().values()))
-        (note := project.folder / "pids").write_text(" ".join(str(child.pid) for child in run.children(recursive=True)))
+    note = project.folder / "pids"
+
+    def count_visits():
+        return sum(len(round_.visits) for round_ in project.rounds().values())
+
+    def has_a_suspended_process(run):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            children = run.children(recursive=True)
+            note.write_text(" ".join(str(child.pid) for child in children))
+            return any(child.status() == psutil.STATUS_STOPPED for child in children)
+
+    project.settings |= {"runner_dirs": plant(project.folder / "planted", "one"), "runners": "numpy,one"}
+    with running(project, blow, rounds=500) as run:
+        wait_until(lambda: len(project.rounds()) >= 4)
+        before = count_visits()
+        wait_until(lambda: has_a_suspended_process(run))
     wait_until(lambda: all_gone(note))
-    visits = sum(len(round_.visits) for round_ in project.rounds().values())
-    project.matrix(budget=0)
-    assert sum(int(row["visits"]) for row in project.rows()) == visits > 8
+    project.matrix()
+    assert sum(int(row["visits"]) for row in project.rows()) == count_visits() >= before >= 16
     assert not list(project.folder.glob(".snakemake/samestep/runs/*"))
 
 

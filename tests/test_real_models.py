@@ -110,7 +110,7 @@ def test_a_text_as_people_save_it(text, encoding, newline):
     ("content", "said"),
     [
         (VERSE.encode("cp1252"), "not UTF-8"),
-        (b"a\0b\0" * 99, "null bytes"),
+        (b"abc\0de" * 99, "null bytes"),
         (b"a" * 999, "one character"),
         (b"", "short"),
     ],

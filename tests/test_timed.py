@@ -94,7 +94,7 @@ def test_a_runner_that_computes_in_float64_gets_a_note(measured, model):
 
 def test_compare_refuses_a_side_that_slips(project):
     done = project.samestep("compare", "numpy", "capped", runner_dirs=slipping(project.folder / "planted", "capped"))
-    assert done.returncode == 2 and "capped: a timed request of" in done.stderr and not done.stdout
+    assert done.returncode == 2 and "capped: a timed request of" in done.stderr and "No ratio" in done.stdout
     assert json.loads(project.samestep("compare", "numpy", "numpy", "--budget", "0", "--json").stdout)["heats"] == 2
 
 
