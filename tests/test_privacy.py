@@ -91,8 +91,8 @@ def test_a_log_holds_no_password_that_a_build_was_given(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "public"),
     [
-        ("toy@/home/alice/work/fw", "toy@fw"),
-        ("toy@/home/alice/work/fw/#origin/main", "toy@fw#origin/main"),
+        ("toy@/home/alice/code/fw", "toy@fw"),
+        ("toy@/home/alice/code/fw/#origin/main", "toy@fw#origin/main"),
         ("toy@~/alice/fw#v2", "toy@fw#v2"),
         ("toy@../alice/dist/toy-7.0-py3-none-any.whl", "toy@toy-7.0-py3-none-any.whl"),
         ("toy@/mnt/c/Users/alice b/fw", "toy@fw"),
