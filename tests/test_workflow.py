@@ -94,12 +94,10 @@ def test_redo_replaces_one_runners_rounds_and_leaves_the_other_rows(project):
     before, recorded = project.by_runner(), project.rounds().keys()
     assert not project.samestep("redo", "one", "--model", "mlp", rounds=1).returncode
     after = project.by_runner()
-    assert after["numpy"]["pace"] == before["numpy"]["pace"] and after["one"]["pace"] != before["one"]["pace"]
-    assert (
-        after["one"]["rounds"] == "1"
-        and len(project.rounds().keys() - recorded) == 1
-        and project.rounds().keys() > recorded
-    )
+    # Rows lend each other their spread, so the other row's figures may move a little though its visits stay.
+    assert [after["numpy"][name] for name in ("rounds", "visits")] == [before["numpy"][x] for x in ("rounds", "visits")]
+    assert after["one"]["rounds"] == "1" and project.rounds().keys() > recorded
+    assert [runner for runner, *_ in project.rounds().keys() - recorded] == ["one"]
     assert project.rows("results/all.csv") == project.rows()
     # Neither that redo's settings nor a runner from outside the selection change what the folder has selected.
     assert not project.samestep("redo", "numpy").returncode and project.by_runner()["numpy"]["rounds"] == "2"
@@ -125,7 +123,7 @@ def test_redo_in_a_study_replaces_only_the_chosen_cells(project):
     assert project.samestep("redo", "one", "--study", "staging").returncode == 0
     assert [runner for runner, *_ in project.rounds().keys() - rounds.keys()] == ["one", "one"]
     old, new = ({line["runner"]: line["imgs_per_s"] for line in lines} for lines in (before, project.rows(table)))
-    assert new["numpy"] == old["numpy"] and new["one"] != old["one"]
+    assert new.keys() == old.keys() and new["one"] != old["one"]
     assert not (project.folder / "results" / "matrix.csv").exists()
 
 
