@@ -115,7 +115,7 @@ def test_the_published_report(feature):
     assert check_short_report(text) >= 5 and check_studies(text) >= 7 and check_full_tables(all_pages())
     assert len(text.splitlines()) < 250 and not re.search(r"^>.*(samestep|snakemake) ", all_pages(), re.MULTILINE)
     for link in re.findall(r"\]\((.*?)\)", all_pages()):
-        assert (paths.REPORTS / link).is_file()
+        assert (paths.REPORTS / link.partition("#")[0]).is_file()
 
 
 RUNNERS = {"jax": "JAX", "equinox": "Equinox", "flax-nnx": "Flax", "torch": "PyTorch", "torch-compile": "PyTorch"}

@@ -7,7 +7,7 @@ import yaml
 
 from samestep.cli.explore import explore
 from samestep.explore.drawing import draw_network
-from samestep.explore.search import Explorer, selector
+from samestep.explore.search import Explorer, selector, written_network
 from samestep.explore.shrinking import kinds_in, shrink
 from samestep.network.networks import NetworkSpec, resolve
 from samestep.plan.cells import Outcome
@@ -71,6 +71,31 @@ def test_a_finding_is_printed_as_a_config_that_reproduces_it(project):
     del project.settings["models"]
     again = project.samestep("check", "nesterov", "--configfile", "found.yaml")
     assert again.returncode == 1 and "nesterov found cpu: wrong" in again.stdout
+
+
+def test_it_starts_from_a_model_that_failed(project):
+    project.settings["runner_dirs"] = plant(project.folder / "planted", "nesterov")
+    done = project.samestep("check", "nesterov", "--from", "mlp")
+    (found,) = findings(done)
+    assert done.returncode == 1 and "of 1 network, 1 wrong" in done.stdout
+    assert (found["networks"]["found"]["batch"], found["networks"]["found"]["layers"]) == (
+        8,
+        [{"dense": {"units": 10}}],
+    )
+    assert "'cnn'" in project.samestep("check", "nesterov", "--from", "cnnn").stderr
+
+
+@pytest.mark.parametrize("model", ["cnn", "resnet", "gpt"])
+def test_a_written_network_is_the_network(model):
+    (cell,) = cells_of(runners="torch", models=model)
+    (again,) = cells_of(runners="torch", models="again", networks={"again": written_network(cell.problem)})
+    assert again.problem.network.key == cell.problem.network.model_copy(update={"steps": None}).key
+
+
+def test_a_compilers_own_error_is_printed(project):
+    project.settings["runner_dirs"] = plant(project.folder / "planted", "miscompiled")
+    done = project.samestep("check", "miscompiled", "--from", "mlp")
+    assert "#   error: no kernel for this\n# Save" in done.stdout and len(findings(done)) == 1
 
 
 @pytest.mark.slow

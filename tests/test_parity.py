@@ -1,5 +1,7 @@
 """Faults planted in a real runner, on real MNIST, must be `wrong`; honest runners must pass."""
 
+import json
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -39,6 +41,44 @@ def test_a_planted_fault_is_wrong(tmp_path, log, model, fault):
     assert checked.parity.score > 16
     assert checked.parity.tensor in reason or "NaN" in reason
     assert FAULTS.get(fault, "channels last") in reason.partition("it matches")[2], reason
+
+
+@pytest.mark.parametrize(
+    ("fault", "said", "right"),
+    [
+        ("second-pool", "right at dense1 and first off at conv2, after passing maxpool2, relu2", "dense1"),
+        ("first-pool", "right at conv2 and first off at conv1, after passing maxpool1, relu1", "conv2"),
+        ("learning-rate", "already the last layer, dense1", None),
+        ("no-momentum", "every layer's gradient is right in the first step", None),
+    ],
+)
+def test_the_layer_at_which_a_gradient_goes_wrong_is_named(tmp_path, log, fault, said, right):
+    checked, reason = check(planted(tmp_path, fault, models="cnn", batch=8), log)
+    assert said in reason
+    assert not right or checked.parity.tensors[f"{right}.weight"][1] <= 16
+
+
+def test_a_row_that_passes_at_once_gets_no_inquiry(tmp_path, log, monkeypatch):
+    monkeypatch.setattr("samestep.driver.session.Session.another", lambda *_: pytest.fail("a second process"))
+    monkeypatch.setattr("samestep.measure.inquiry.conduct", lambda *_: pytest.fail("an experiment"))
+    checked, reason = check(planted(tmp_path, "honest", models="cnn", batch=8), log, timed=True)
+    assert not reason and not checked.parity.rounding
+
+
+@pytest.mark.parametrize(("fault", "said"), [("noisy", ""), ("noisy-and-biased", "the error repeats in a small probe")])
+def test_an_error_is_rounding_only_if_it_does_not_repeat(project, fault, said):
+    """Both are over the limit by about as much. The inquiry is made once, however many rounds follow."""
+    networks = {"smooth": {"learning_rate": 0.2, "layers": [{"dense": 32}, "tanh", {"dense": "classes"}]}}
+    (project.folder / "samestep.yaml").write_text(json.dumps({"networks": networks}))
+    runner_dirs = plant(project.folder / "planted", fault)
+    project.matrix(runner_dirs=runner_dirs, runners=f"numpy,{fault}", models="smooth", rounds=2)
+    row = project.by_runner()[fault]
+    assert 16 < float(row["parity"]) < 200 and said in row["reason"], row
+    assert (row["status"], row["differs"], bool(row["speed"])) == (
+        ("wrong", "", False) if said else ("ok", "rounding", True)
+    )
+    assert said or (project.folder / f"{fault}.note").read_text().count("started") == 4
+    assert project.by_runner()["numpy"]["differs"] == ""
 
 
 @pytest.mark.parametrize("model", ["mlp", pytest.param("cnn", marks=pytest.mark.slow)])

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from samestep.reference.undone import undone_weights
 from samestep.schema import read_yaml
 from samestep.terms import LAYER_TYPES
 from support import cells_of, check, plant
@@ -12,6 +11,8 @@ from support import cells_of, check, plant
 pytestmark = pytest.mark.slow
 
 NETWORKS = read_yaml(Path(__file__).with_name("real-networks.yaml"))
+# Large enough for channels-last batch norm to flip switches in every trial.
+NETWORKS["networks"]["wider-resnet"] = NETWORKS["networks"]["small-resnet"] | {"batch": 96}
 MANIFEST = {
     "environment": "torch",
     "command": ["{python}", "{dir}/in_torch.py"],
@@ -82,16 +83,61 @@ def test_that_check_still_sees_a_gradients_scale(tmp_path, log):
     assert "gradients 1.05 times too large" in check(cell, log)[1]
 
 
-@pytest.mark.parametrize(("runner", "batch"), [("mlx", 7), ("jax-0.4", 13)])
-def test_a_long_sum_in_a_batch_norm_is_not_taken_for_another_epsilon(log, runner, batch):
-    networks = {"raw": {"learning_rate": 0.01, "batch": batch, "layers": ["batchnorm", {"dense": "classes"}]}}
-    (cell,) = cells_of(runners=runner, models="raw", networks=networks, epochs=0)
-    assert "epsilon" not in check(cell, log)[1]
+@pytest.mark.parametrize(
+    ("runner", "keys", "layers"),
+    [
+        ("mlx", {"batch": 7}, ["batchnorm"]),
+        ("mlx", {"batch": 128}, ["batchnorm", "relu"]),
+        ("torch-tuned", {"batch": 64}, [{"conv": 9}, "batchnorm"]),
+        ("iree-shifted-conv", {"batch": 16, "task": "infer"}, [{"conv": {"channels": 20, "kernel": 1}}]),
+    ],
+)
+def test_a_long_sum_is_rounding(log, runner, keys, layers):
+    networks = {"long": {"learning_rate": 0.01, "layers": [*layers, {"dense": "classes"}]} | keys}
+    (cell,) = cells_of(runners=runner, models="long", networks=networks, epochs=0)
+    checked, reason = check(cell, log, timed=True)
+    assert not reason and bool(checked.parity.rounding) == (checked.parity.score > 16)
+    assert runner != "mlx" or checked.parity.rounding  # the others' sums depend on the width of the CPU's vectors
 
 
-def test_a_switch_that_a_long_sum_flips_is_not_taken_for_reduced_precision(log):
-    (cell,) = cells_of(runners="torch-tuned", models="small-resnet", **NETWORKS)
-    assert "TF32" not in check(cell, log)[1]
+@pytest.mark.parametrize(
+    ("fault", "shown"),
+    [
+        ("honest", ""),
+        ("one-percent", "1.01 times too large"),
+        ("epsilon", "epsilon of 0.0001"),
+        ("unbiased", "unbiased variance"),
+        ("tf32", "a small probe"),
+        ("leaky", "a small probe"),
+        ("large-tf32", "its smooth twin"),
+        ("large-relu", "the timed process"),
+    ],
+)
+@pytest.mark.parametrize("model", ["wider-resnet", pytest.param("resnet", marks=pytest.mark.exhaustive)])
+def test_a_fault_on_top_of_coarse_rounding_is_wrong(tmp_path, log, model, fault, shown):
+    checked, reason = check(planted(tmp_path, f"nhwc-{fault}", model, epochs=0), log)
+    assert checked.parity.score > 16 and shown in reason and bool(reason) == bool(shown), reason
+    assert bool(checked.parity.rounding) == (fault == "honest")
+
+
+@pytest.mark.parametrize(
+    ("fault", "declared", "said"),
+    [
+        ("epsilon-hat", False, "may declare as `epsilon-hat`"),
+        ("epsilon-hat", True, ""),
+        ("honest", True, "against its"),
+    ],
+)
+def test_the_reference_follows_a_declared_convention_and_no_other(tmp_path, log, fault, declared, said):
+    manifest = MANIFEST | {"conventions": {"epsilon-hat": "Its docs say so."} if declared else {}}
+    adam = {"optimizer": {"name": "adamw", "epsilon": 1e-6}, "learning_rate": 0.001, "batch": 16}
+    networks = {"adam": adam | {"layers": [{"dense": 32}, "tanh", {"dense": "classes"}]}}
+    (cell,) = cells_of(
+        runner_dirs=[plant(tmp_path / "p", fault, **manifest)], runners=fault, models="adam", networks=networks
+    )
+    checked, reason = check(cell, log)
+    assert said in reason and bool(reason) == bool(said), reason
+    assert checked.parity.limit == 16 and bool(checked.parity.conventions) == declared
 
 
 UNDONE = {
@@ -107,13 +153,6 @@ UNDONE = {
         ],
     }
 }
-
-
-def test_only_a_weight_that_merely_scales_a_batch_norm_s_input_is_undone():
-    *usual, odd = cells_of(runners="torch", models="resnet,gpt,undone", networks=UNDONE)
-    assert [undone_weights(cell.problem.network) for cell in usual] == [{}, {}]
-    due = {"conv1.weight": "batchnorm1.running_var", "batchnorm1.weight": "batchnorm2.running_var"}
-    assert undone_weights(odd.problem.network) == due
 
 
 def test_an_undone_weight_s_rounding_is_no_fault_but_a_real_one_beside_it_still_is(tmp_path, log):

@@ -6,7 +6,7 @@ import pytest
 from samestep.network.built_in import BUILT_IN
 from samestep.network.networks import NetworkSpec, resolve
 from samestep.reference import inputs, model, rounding
-from samestep.reference.parity import Trial
+from samestep.reference.scores import Trial
 
 CONV = {"conv": {"channels": 3, "kernel": 3, "stride": 2, "padding": 1}}
 
@@ -132,7 +132,7 @@ def test_rounding_is_to_nearest_and_ties_to_even():
 
 def test_a_tensor_with_no_update_must_stay_and_does_not_weaken_the_check():
     start, change = [np.ones(4), np.ones(4)], [np.full(4, 0.01), np.zeros(4)]
-    trial = Trial(["moving", "still"], np.empty(0), start, change)
+    trial = Trial(start, np.empty(0), None, ["moving", "still"], start, change)
     assert trial.score([np.full(4, 1.01), np.ones(4)]).value < 1
     assert trial.score([np.full(4, 1.01), np.full(4, 1.0001)]).worst == "still"
     assert trial.score([np.full(4, 1.01001), np.ones(4)]).value > 100

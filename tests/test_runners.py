@@ -4,7 +4,6 @@ The first variant of a folder takes every case, and each other variant those tha
 pairs are marked `exhaustive`.
 """
 
-import platform
 from pathlib import Path
 
 import pytest
@@ -77,31 +76,19 @@ def real_cases():
                 models = [*models, "odd-images", "odd-text", "resnet-infer"]
             scripts.add((runner.folder, setup.command))
             for model in dict.fromkeys(models or ["odd-text"]):
-                yield case(name, model, name in FIRST_OF_FOLDER or model in (*usual, *models[:1]))
+                is_tuned = runner.about.contrast and runner.about.contrast.by != "wrapper"
+                own = usual[-1:] or models[:1] if is_tuned else (*usual, *models[:1])
+                yield case(name, model, name in FIRST_OF_FOLDER or model in own)
 
 
 @pytest.mark.parametrize(("name", "model"), list(real_cases()))
 def test_parity_on_the_whole_grammar(name, model, log):
     (cell,) = cells_of(runners=name, models=model, **REAL_NETWORKS)
     expected = cell.about.expect.get(model, "ok")
-    if (model, expected) == ("small-resnet", "wrong") and not cell.outcome:
-        checked, fault = check(cell, log, timed=True)
-        assert min(checked.parity.trials) <= checked.parity.limit  # a wrong formula would fail every trial
-        assert fault or name == "tensorflow-fused-norm"  # its kernel depends on the CPU; the next test pins one
-        return
     status, reason = outcome(cell, log, timed=model.startswith("small"))
     if status == "unavailable" and cell.outcome:
         pytest.skip(reason)
     assert (cell.outcome and status == "unsupported") or status == expected, reason
-
-
-@pytest.mark.skipif((platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="needs oneDNN for x86-64")
-def test_the_fused_batch_norm_of_onednn_drifts(log, monkeypatch):
-    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")  # by default, only on CPUs with VNNI or the like
-    (cell,) = cells_of(runners="tensorflow-fused-norm", models="small-resnet", **REAL_NETWORKS)
-    status, reason = outcome(cell, log)
-    assert status == "wrong"
-    assert reason.startswith("batchnorm")
 
 
 @pytest.mark.parametrize("name", ["ort-module", "torch-xla"])

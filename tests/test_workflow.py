@@ -16,7 +16,8 @@ from support import all_pages, plant
 CONTRACT = (
     "runner framework version model device host dataset hidden batch precision threads status reason parity test_acc "
     "imgs_per_s imgs_per_s_low imgs_per_s_high pace pace_low pace_high step_ms first_step_ms startup_s train_s "
-    "peak_rss_mb rounds rank speed speed_low speed_high visits against ratio ratio_low ratio_high verdict"
+    "peak_rss_mb rounds rank speed speed_low speed_high visits against ratio ratio_low ratio_high verdict "
+    "differs changes"
 )
 
 

@@ -1,4 +1,4 @@
-"""Does a correct runner ever fail the parity check? Tries many seeds, in one process for each runner.
+"""Does a verdict depend on the seed? Tries many seeds, in one process for each runner.
 
 Usage: python scripts/benchmarks/parity_seeds.py [KEY=VALUE...]; `rounds` is the number of seeds, from `seed` on.
 """
@@ -26,7 +26,8 @@ def _checks(cells: list[Cell], problem: Problem, seeds: range) -> list[list[Chec
         sessions = [stack.enter_context(open_session(cell, first, LOG, 10**6)) for cell in own]
         for seed in seeds:
             task = replace(first, problem=problem.model_copy(update={"seed": seed}))
-            checks.append([check_parity(session, task, explain=False) for session in sessions])
+            checked = (check_parity(session, task, explain=False) for session in sessions)
+            checks.append([replace(x, attempts=[]) for x in checked])
             for kind in ("trials", "unbiased") if seed else ():  # hundreds of them would fill the cache
                 shutil.rmtree(task.beside_trials(kind), ignore_errors=True)
     return checks
@@ -41,7 +42,8 @@ def main() -> None:
                 scores, trials = [x.parity.score for x in checks], [y for x in checks for y in x.parity.trials]
                 print(
                     f"{cell.label}, {problem.network.optimizer.name}: {sum(bool(x.fault) for x in checks)} of "
-                    f"{len(seeds)} seeds fail; median {statistics.median(scores):.2g}, worst {max(scores):.3g}; "
+                    f"{len(seeds)} seeds fail, and {sum(bool(x.parity.rounding) for x in checks)} pass as rounding; "
+                    f"median {statistics.median(scores):.2g}, worst {max(scores):.3g}; "
                     f"{sum(x > 16 for x in trials)} of {len(trials)} single trials are over 16",
                     flush=True,
                 )

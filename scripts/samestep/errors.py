@@ -27,10 +27,11 @@ class UserError(Exception):
 class CellError(Exception):
     """Ends the work on one cell, with the status and the reason that its row shows."""
 
-    def __init__(self, status: Status, reason: str) -> None:
+    def __init__(self, status: Status, reason: str, printed: str = "") -> None:
         super().__init__(reason)
         self.status: Status = status
         self.reason = reason
+        self.printed = printed  # the framework's or its compiler's own words, of which a reason holds only a part
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:

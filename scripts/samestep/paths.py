@@ -11,6 +11,7 @@ ENVIRONMENTS = WORKFLOW / "envs"
 RUNNERS = WORKFLOW / "scripts" / "runners"
 KITS = RUNNERS / "kits"
 TEMPLATES = WORKFLOW / "reports" / "templates"
+FINDINGS = WORKFLOW / "docs" / "findings"
 
 # Relative to the folder in which a command runs.
 RESULTS = Path("results")
@@ -26,7 +27,7 @@ PAGE = REPORTS / "index.html"
 ALL_ROWS = RESULTS / "all.csv"
 HISTORY = RESULTS / "history.csv"
 REPORT_FILES = (REPORT, PAGE, ALL_ROWS, HISTORY)
-LINKED_PAGES = {name: REPORTS / f"{name}.md" for name in ("tables", "studies", "runners", "method")}
+LINKED_PAGES = {name: REPORTS / f"{name}.md" for name in ("tables", "studies", "runners", "method", "findings")}
 PROSE = REPORTS / "prose.md"
 
 

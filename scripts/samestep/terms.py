@@ -9,6 +9,7 @@ Extra = Literal["profile", "varying-batch"]
 BasicLayerType = Literal["dense", "conv", "relu", "tanh", "maxpool", "flatten"]  # those of protocol 1
 LayerType = Literal[BasicLayerType, "batchnorm", "layernorm", "gelu", "avgpool", "residual", "embedding", "attention"]
 OptimizerName = Literal["sgd", "adamw"]
+Convention = Literal["epsilon-hat"]  # documented ways to differ from the protocol, which the reference can follow
 Platform = Literal["linux-64", "linux-aarch64", "osx-arm64"]
 
 DEVICES: tuple[Device, ...] = get_args(Device)

@@ -4,7 +4,7 @@
 const about = JSON.parse(document.getElementById("about").textContent);
 const short = d3.format("~s");
 const figure = value => value == null ? "" : d3.format(",.3r")(value);
-const nameOf = row => row.device === "cpu" ? row.name : `${row.name} (${row.device})`;
+const nameOf = row => row.name + (row.device === "cpu" ? "" : ` (${row.device})`) + (row.changes ? " (changed)" : "");
 const style = {fontSize: "12px", fontFamily: "inherit"};
 
 /** Blue for the row that the others are held against, and for those that are the same as it. */

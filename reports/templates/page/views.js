@@ -47,15 +47,20 @@ function answers(contests, state) {
 function selection(contest, state) {
   const chosen = contest.rows.find(row => row.speed && nameOf(row) === state.baseline);
   const wanted = row => (!state.framework || row.framework === state.framework) && (!state.device || row.device === state.device);
-  const base = chosen ?? contest.rows.find(row => row.speed && !row.reference) ?? contest.rows[0];
+  const entrants = contest.rows.filter(row => row.speed && !row.reference);
+  const base = chosen ?? entrants.find(row => !row.changes) ?? entrants[0] ?? contest.rows[0];
   return {rows: contest.rows.filter(row => wanted(row) || row === chosen), base, relative: Boolean(chosen)};
 }
 
-/** A contest at a glance: each framework's best row, or all rows of the one that is chosen. */
+/** A contest at a glance: each framework's best stock row and any changed one ahead of it, or all rows of the one that is chosen. */
 function card(contest, state) {
   const {rows, base, relative} = selection(contest, state), measured = rows.filter(row => row.speed);
-  const isBest = row => row === measured.find(other => other.framework === row.framework) || (relative && row === base);
-  const label = row => state.framework || (relative && row === base) ? nameOf(row) : row.framework + (row.base === row.framework ? "" : ` on ${row.base}`);
+  const hasKernels = new Set(contest.rows.filter(row => row.base === row.framework).map(row => row.framework));
+  const lineOf = row => hasKernels.has(row.framework) ? `${row.framework} ${row.base}` : row.framework;
+  const standsFor = (other, row) => lineOf(other) === lineOf(row) && (row.changes || !other.changes);
+  const isBest = row => row === measured.find(other => standsFor(other, row)) || (relative && row === base);
+  const frameworkOf = row => row.framework + (row.base === row.framework ? "" : ` on ${row.base}`) + (row.changes ? " (changed)" : "");
+  const label = row => state.framework || (relative && row === base) ? nameOf(row) : frameworkOf(row);
   const frameworks = measured.filter(row => isBest(row) && (!row.reference || row === base));
   const shown = state.framework || !frameworks.length ? measured : frameworks;
   return element("section", {},
@@ -111,6 +116,7 @@ function rowDetails(contest, row, past) {
     Speed: row.speed && `${row.shown} ${contest.unit}`,
     Step: row.step && `${figure(row.step)} ms` + (row.first ? `; the first took ${figure(row.first)} ms` : ""),
     Memory: row.memory && `${figure(row.memory)} MB at the peak` + (row.added ? `, of which the work added ${figure(row.added)}` : ""),
+    Changes: row.changes?.join(" "),
     Notes: row.notes?.join("; "),
   };
   const headings = ["round", contest.unit, "start-up s", "parity", "other work", "visits"].map(name => element("th", {scope: "col"}, name));

@@ -34,6 +34,7 @@ variants:
   burn-erf-gelu:
     summary: As burn, with GELU written with erf. On GPUs, the gradient of burn's own is that of the tanh approximation.
     options: {gelu: erf}
+    changes: {what: GELU is written out with erf., layers: gelu}
     only_if_named: [mlp, cnn, infer, resnet]
     only_if_named_on_cpu: [gpt]
     tasks: [train]

@@ -27,26 +27,40 @@ variants:
   candle:
     summary: Stock layers and autodiff. The gradient of its max_pool2d is scaled wrongly, and its LayerNorm has none.
     expect: {cnn: wrong, strided: wrong, gpt: wrong, small-gpt: wrong, odd-images: wrong}
+    findings: {cnn: candle-max-pool, gpt: candle-layer-norm}
   candle-gather-pool:
     summary: As candle, with max-pooling written as argmax and gather, whose gradient is exact.
     options: {pool: gather}
     only_if_named: [mlp, infer, resnet, gpt]
     expect: {gpt: wrong, small-gpt: wrong}
+    findings: {gpt: candle-layer-norm}
+    changes: &exact-pools
+      what: Max-pooling is written as argmax and gather, and rows that no window covers are cut off before pooling.
+      layers: [maxpool, avgpool]
     devices:
       cpu:
       cuda:
-      metal: {options: {conv: product}}  # there, the gradient of conv2d's kernel is wrong too
+      metal: &on-metal  # there, the gradient of conv2d's kernel is wrong too
+        options: {conv: product}
+        changes: &product-conv
+          what: A convolution is written as one matrix product.
+          layers: conv
+          tasks: train
   candle-slow-norm:
     summary: As candle-gather-pool, with candle's layer_norm_slow, which has a gradient.
     options: {pool: gather, norm: slow}
     only_if_named: [mlp, cnn, infer, resnet]
-    devices:
-      cpu:
-      cuda:
-      metal: {options: {conv: product}}
+    changes:
+      - *exact-pools
+      - &slow-norm
+        what: layer_norm_slow stands in for LayerNorm, which has no gradient.
+        layers: layernorm
+        tasks: train
+    devices: {cpu: , cuda: , metal: *on-metal}
   candle-product-conv:
     summary: As candle-slow-norm, training with convolution written as one matrix product.
     contrast: {runner: candle-gather-pool, by: tuning}
     options: {pool: gather, norm: slow, conv: product}
+    changes: [*exact-pools, *slow-norm, *product-conv]
     only_if_named: [mlp, infer, resnet, gpt]
     tasks: [train]

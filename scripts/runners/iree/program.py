@@ -1,7 +1,7 @@
 """The step and the forward pass in JAX, which only traces them: each becomes a StableHLO module."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -11,32 +11,47 @@ from jax import Array, lax
 from samestep_kit import Layer, Setup
 
 
-def convolve(layer: Layer, x: Array, kernel: Array, shifted: bool) -> Array:
+def convolve(layer: Layer, x: Array, kernel: Array) -> Array:
+    strides, padding = [layer.stride] * 2, [(layer.padding, layer.padding)] * 2
+    return lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def max_pool(layer: Layer, x: Array) -> Array:
+    window = (1, layer.kernel, layer.kernel, 1)
+    return lax.reduce_window(x, -jnp.inf, lax.max, window, window, "VALID")
+
+
+def convolve_by_patches(layer: Layer, x: Array, kernel: Array, training: bool) -> Array:
     """As one matrix product, whose gradient IREE compiles to faster code than that of a convolution.
 
-    With `shifted`, one input channel gives a weighted sum of shifted images instead, which needs no copy of them.
+    In inference, one input channel gives a weighted sum of shifted images instead, which needs no copy of them.
     """
     sides = (layer.padding, layer.padding)
     x = jnp.pad(x, ((0, 0), sides, sides, (0, 0)))
     _, rows, columns = layer.output
     offsets, stride = range(layer.kernel), layer.stride
     patches = [x[:, i::stride, j::stride][:, :rows, :columns] for i in offsets for j in offsets]
-    if shifted and layer.input[0] == 1:
+    if layer.input[0] == 1 and not training:
         return reduce(jnp.add, map(jnp.multiply, patches, kernel.reshape(len(patches), -1)))
     return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
 
 
-def logits(layers: list[Layer], params: Sequence[Array], x: Array, shifted: bool) -> Array:
+def max_pool_by_reshaping(layer: Layer, x: Array) -> Array:
+    (channels, rows, columns), size = layer.output, layer.kernel
+    return x[:, : rows * size, : columns * size].reshape(-1, rows, size, columns, size, channels).max((2, 4))
+
+
+def logits(setup: Setup, params: Sequence[Array], x: Array) -> Array:
     """Images and kernels have their channels last."""
-    pairs = zip(params[::2], params[1::2], strict=True)
-    for layer in layers:
+    pairs, rewritten = zip(params[::2], params[1::2], strict=True), setup.options.get("conv") == "shifted"
+    conv = partial(convolve_by_patches, training=setup.task == "train") if rewritten else convolve
+    for layer in setup.layers:
         match layer.type:
             case "dense" | "conv":
                 kernel, bias = next(pairs)
-                x = (x @ kernel if layer.type == "dense" else convolve(layer, x, kernel, shifted)) + bias
+                x = (x @ kernel if layer.type == "dense" else conv(layer, x, kernel)) + bias
             case "maxpool":
-                (channels, rows, columns), size = layer.output, layer.kernel
-                x = x[:, : rows * size, : columns * size].reshape(-1, rows, size, columns, size, channels).max((2, 4))
+                x = max_pool_by_reshaping(layer, x) if rewritten else max_pool(layer, x)
             case "flatten":
                 x = jnp.moveaxis(x, -1, 1).reshape(-1, *layer.output)
             case "relu":
@@ -57,7 +72,7 @@ def stablehlo(setup: Setup, arrays: list[Any]) -> str:
 
     def infer(rows: Array, images: Array, labels: Array, *params: Array) -> Array:
         x = take(images, rows).reshape(-1, *sides, channels)
-        return logits(setup.layers, params, x, shifted=setup.options.get("conv") == "shifted")
+        return logits(setup, params, x)
 
     def train(rows: Array, images: Array, labels: Array, *state: Array) -> list[Array]:
         def loss(params: Sequence[Array]) -> Array:

@@ -28,9 +28,10 @@ variants:
     only_if_named: [infer]
     options: {state: host}
   iree-shifted-conv:
-    summary: A convolution of one input channel written as a sum of shifted images, for inference.
+    summary: As iree, with convolutions written as matrix products or shifted sums, and max-pooling as a reshape.
     contrast: {runner: iree, by: tuning}
-    only_if_named: [mlp, cnn, resnet, gpt]
-    tasks: [infer]
-    devices: [cpu]
+    only_if_named: [mlp, resnet, gpt]
     options: {state: resident, conv: shifted}
+    changes:
+      - {what: A convolution is written as a matrix product or as a sum of shifted images., layers: conv}
+      - {what: Max-pooling is written as a reshape and a maximum., layers: maxpool}

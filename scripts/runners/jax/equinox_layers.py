@@ -7,8 +7,9 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import shifted
 from jax import Array
-from network import gelu, max_pool
+from network import gelu
 
 from samestep_kit import Layer
 
@@ -60,7 +61,21 @@ class Residual(eqx.nn.StatefulLayer):
         return (y + x, state) if self.is_stateful() else y + x
 
 
-def module(layer: Layer, key: Array) -> eqx.Module:
+class ShiftedConv(eqx.Module):
+    conv: eqx.nn.Conv2d
+    layer: Layer = eqx.field(static=True)
+
+    def __call__(self, x: Array, *, key: Array | None = None) -> Array:
+        y = shifted.weighted_shifts(self.layer, x.transpose(1, 2, 0)[None], self.conv.weight.transpose(2, 3, 1, 0))
+        y = y[0].transpose(2, 0, 1)
+        return y if self.conv.bias is None else y + self.conv.bias
+
+
+def shifted_max_pool(x: Array, size: int) -> Array:
+    return shifted.max_pool(x.transpose(1, 2, 0)[None], size)[0].transpose(2, 0, 1)
+
+
+def module(layer: Layer, key: Array, shifts: bool) -> eqx.Module:
     width, bias = layer.input[-1], layer.bias
     on_last_axis = AtEachPlace if len(layer.input) == 2 else lambda flat: flat
     match layer.type:
@@ -68,9 +83,12 @@ def module(layer: Layer, key: Array) -> eqx.Module:
             return on_last_axis(eqx.nn.Linear(width, layer.output[-1], bias, key=key))
         case "conv":
             window = layer.kernel, layer.stride, layer.padding
-            return eqx.nn.Conv2d(layer.input[0], layer.output[0], *window, use_bias=bias, key=key)
+            conv = eqx.nn.Conv2d(layer.input[0], layer.output[0], *window, use_bias=bias, key=key)
+            return ShiftedConv(conv, layer) if shifts and shifted.suits(layer) else conv
+        case "maxpool" if shifts:
+            return eqx.nn.Lambda(partial(shifted_max_pool, size=layer.kernel))
         case "maxpool":
-            return eqx.nn.Lambda(lambda x: max_pool(x.transpose(1, 2, 0)[None], layer.kernel)[0].transpose(2, 0, 1))
+            return eqx.nn.MaxPool2d(layer.kernel, layer.stride)
         case "avgpool" if layer.kernel:
             return eqx.nn.AvgPool2d(layer.kernel, layer.stride)
         case "avgpool":
@@ -86,9 +104,9 @@ def module(layer: Layer, key: Array) -> eqx.Module:
             biases = {"use_query_bias": bias, "use_value_bias": bias, "use_output_bias": bias}
             return CausalAttention(eqx.nn.MultiheadAttention(layer.heads, width, **biases, key=key))
         case "residual":
-            return Residual(sequential(layer.body, key), sequential(layer.shortcut, key))
+            return Residual(sequential(layer.body, key, shifts), sequential(layer.shortcut, key, shifts))
     return eqx.nn.Lambda({"relu": jax.nn.relu, "tanh": jnp.tanh, "gelu": gelu, "flatten": jnp.ravel}[layer.type])
 
 
-def sequential(layers: Sequence[Layer], key: Array) -> eqx.nn.Sequential:
-    return eqx.nn.Sequential([module(layer, key) for layer in layers])
+def sequential(layers: Sequence[Layer], key: Array, shifts: bool) -> eqx.nn.Sequential:
+    return eqx.nn.Sequential([module(layer, key, shifts) for layer in layers])

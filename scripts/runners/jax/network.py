@@ -1,7 +1,7 @@
 """The network as pure functions, channels last. Flax's and Equinox's runners share what they have no layer for."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,19 +14,14 @@ from samestep_layout import flatten_transposes
 Tensors = dict[int, Array]  # by their places in a weights file
 
 
-def windows(x: Array, size: int) -> list[Array]:
-    """Gives, for each place in a pooling window, the pixels that lie there.
-
-    Pooling these element-wise lets XLA fuse it with its neighbours: on a CPU, `lax.reduce_window` and `max` are slower.
-    """
-    batch, rows, columns, channels = x.shape
-    rows, columns = rows // size, columns // size
-    x = x[:, : rows * size, : columns * size].reshape(batch, rows, size, columns, size, channels)
-    return [x[:, :, i, :, j] for i in range(size) for j in range(size)]
-
-
 def max_pool(x: Array, size: int) -> Array:
-    return reduce(jnp.maximum, windows(x, size))
+    window = (1, size, size, 1)
+    return lax.reduce_window(x, -jnp.inf, lax.max, window, window, "VALID")
+
+
+def average_pool(x: Array, size: int) -> Array:
+    window = (1, size, size, 1)
+    return lax.reduce_window(x, 0.0, lax.add, window, window, "VALID") / size**2
 
 
 def gelu(x: Array) -> Array:
@@ -34,11 +29,9 @@ def gelu(x: Array) -> Array:
 
 
 def weightless(layer: Layer, x: Array, transposes: bool) -> Array:
-    """Applies a layer that has no tensors. With `transposes`, `flatten` puts channels first."""
-    if layer.type == "maxpool":
-        return max_pool(x, layer.kernel)
+    """Applies an activation, a mean over the whole image, or `flatten`, which with `transposes` puts channels first."""
     if layer.type == "avgpool":
-        return jnp.stack(windows(x, layer.kernel)).mean(0) if layer.kernel else x.mean((1, 2), keepdims=True)
+        return x.mean((1, 2), keepdims=True)
     if layer.type == "flatten":
         return (jnp.moveaxis(x, -1, 1) if transposes else x).reshape(len(x), -1)
     return {"relu": jax.nn.relu, "tanh": jnp.tanh, "gelu": gelu}[layer.type](x)
@@ -56,6 +49,13 @@ def dense(x: Array, weight: Array, bias: Array | None = None) -> Array:
 def conv(layer: Layer, x: Array, weight: Array, bias: Array | None = None) -> Array:
     strides, padding, axes = [layer.stride] * 2, [(layer.padding, layer.padding)] * 2, ("NHWC", "HWIO", "NHWC")
     return add_bias(lax.conv_general_dilated(x, weight.astype(x.dtype), strides, padding, dimension_numbers=axes), bias)
+
+
+class Kernels(NamedTuple):
+    """The operations for which `shifted` has rewrites."""
+
+    conv: Callable[..., Array] = conv
+    max_pool: Callable[[Array, int], Array] = max_pool
 
 
 def attention(layer: Layer, x: Array, own: dict[str, Array]) -> Array:
@@ -79,7 +79,7 @@ def moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 def predict(
-    network: Sequence[Layer], tensors: Tensors, x: Array, dtype: DTypeLike, training: bool, conv: Callable[..., Array]
+    network: Sequence[Layer], tensors: Tensors, x: Array, dtype: DTypeLike, training: bool, kernels: Kernels
 ) -> tuple[Array, Tensors]:
     """Gives the logits, computed in `dtype`, and in training the next running statistics."""
     running: Tensors = {}
@@ -100,7 +100,11 @@ def predict(
                 case "dense":
                     x = dense(x, **own)
                 case "conv":
-                    x = conv(layer, x, **own)
+                    x = kernels.conv(layer, x, **own)
+                case "maxpool":
+                    x = kernels.max_pool(x, layer.kernel)
+                case "avgpool" if layer.kernel:
+                    x = average_pool(x, layer.kernel)
                 case "batchnorm":
                     x = batch_norm(layer, x, own)
                 case "layernorm":

@@ -24,8 +24,8 @@ class Eager(JaxRunner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.optimizer = AdamW(setup) if setup.optimizer.name == "adamw" else Sgd(setup)
-        conv = shifted.conv if setup.options.get("conv") == "shifted" else network.conv
-        predict = partial(network.predict, setup.layers, dtype=self.dtype, conv=conv)
+        kernels = network.Kernels(shifted.conv, shifted.max_pool) if shifted.is_wanted(setup) else network.Kernels()
+        predict = partial(network.predict, setup.layers, dtype=self.dtype, kernels=kernels)
 
         def loss(params: Tensors, running: Tensors, x: Array, y: Array) -> tuple[Array, Tensors]:
             logits, running = predict(params | running, x, training=True)

@@ -41,11 +41,14 @@ variants:
     devices: [cpu, cuda, rocm]
     options: {form: looped}
   jax-shifted-conv:
-    summary: A convolution of one input channel written as a sum of shifted images, which XLA fuses with what follows.
+    summary: As jax, with max-pooling and a convolution of one channel written on shifted images, which XLA fuses.
     only_if_named: [mlp, resnet, gpt]
     contrast: {runner: jax, by: tuning}
     devices: [cpu]
     options: {form: compiled, conv: shifted}
+    changes: &shifted
+      - {what: A convolution of one input channel is written as a sum of shifted images., layers: conv}
+      - {what: Max-pooling is written as a maximum of shifted images., layers: maxpool}
   jax-cudagraphs:
     summary: The loop of jax-scan inside a CUDA graph, through XLA's command buffers.
     contrast: {runner: jax-scan, by: fusion}
@@ -81,11 +84,21 @@ variants:
     summary: NNX objects split once, and merged only inside jax.jit.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]
-    only_if_named_on_cpu: [resnet, gpt]
     devices: [cpu, cuda]
     packages: [flax]
     command: ["{python}", "{dir}/with_nnx.py"]
     options: {form: split}
+  flax-shifted-conv:
+    framework: Flax
+    built_on: JAX
+    summary: As flax-nnx-split, with the rewrites of jax-shifted-conv.
+    contrast: {runner: flax-nnx-split, by: tuning}
+    only_if_named: [mlp, resnet, gpt]
+    devices: [cpu]
+    packages: [flax]
+    command: ["{python}", "{dir}/with_nnx.py"]
+    options: {form: split, conv: shifted}
+    changes: *shifted
   flax-linen:
     framework: Flax
     built_on: JAX
@@ -121,8 +134,18 @@ variants:
     summary: The model flattened once, so that jax.jit sees a plain list of arrays.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]
-    only_if_named_on_cpu: [resnet, gpt]
     devices: [cpu, cuda]
     packages: [equinox]
     command: ["{python}", "{dir}/with_equinox.py"]
     options: {form: flat}
+  equinox-shifted-conv:
+    framework: Equinox
+    built_on: JAX
+    summary: As equinox-flat, with the rewrites of jax-shifted-conv.
+    contrast: {runner: equinox-flat, by: tuning}
+    only_if_named: [mlp, resnet, gpt]
+    devices: [cpu]
+    packages: [equinox]
+    command: ["{python}", "{dir}/with_equinox.py"]
+    options: {form: flat, conv: shifted}
+    changes: *shifted

@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import shifted
 from base import Data, JaxRunner
 from equinox_layers import BATCH_AXIS, sequential
 from jax import Array
@@ -36,7 +37,7 @@ class Equinox(JaxRunner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.scales = biased_variances(setup)
-        model, running = eqx.nn.make_with_state(sequential)(setup.layers, jax.random.key(0))
+        model, running = eqx.nn.make_with_state(sequential)(setup.layers, jax.random.key(0), shifted.is_wanted(setup))
         self.model = eqx.nn.inference_mode(model, setup.task == "infer")
         self.running = running if model.is_stateful() else None
         decays = [slot.decays for slot in setup.tensors if slot.trained]

@@ -50,6 +50,9 @@ class Network(nn.Module):
                 case "conv":
                     window = (layer.kernel,) * 2, layer.stride, layer.padding
                     x = nn.Conv(layer.output[0], *window, use_bias=layer.bias, **common)(x)
+                case "maxpool" | "avgpool" if layer.kernel:
+                    pool = nn.max_pool if layer.type == "maxpool" else nn.avg_pool
+                    x = pool(x, (layer.kernel,) * 2, (layer.stride,) * 2)
                 case "batchnorm":
                     x = nn.BatchNorm(not self.training, momentum=1 - layer.momentum, epsilon=layer.epsilon, **common)(x)
                 case "layernorm":

@@ -7,6 +7,7 @@ from typing import Any
 import flax
 import jax
 import jax.numpy as jnp
+import shifted
 from base import Data, JaxRunner
 from flax import nnx
 from jax import Array
@@ -43,14 +44,22 @@ class Residual(nnx.Module):
         return self.body(x) + self.shortcut(x)
 
 
-def sequential(layers: Sequence[Layer], transposes: bool, **common: Any) -> nnx.Sequential:
+def sequential(layers: Sequence[Layer], transposes: bool, shifts: bool, **common: Any) -> nnx.Sequential:
     def module(layer: Layer) -> Any:
         match layer.type:
             case "dense":
                 return nnx.Linear(layer.input[-1], layer.output[-1], use_bias=layer.bias, **common)
             case "conv":
                 sizes = layer.input[0], layer.output[0], (layer.kernel,) * 2, layer.stride
-                return nnx.Conv(*sizes, padding=layer.padding, use_bias=layer.bias, **common)
+                conv = nnx.Conv(*sizes, padding=layer.padding, use_bias=layer.bias, **common)
+                if shifts and shifted.suits(layer):
+                    conv.conv_general_dilated = lambda x, weight, *_, **__: shifted.weighted_shifts(layer, x, weight)
+                return conv
+            case "maxpool" if shifts:
+                return lambda x: shifted.max_pool(x, layer.kernel)
+            case "maxpool" | "avgpool" if layer.kernel:
+                pool = nnx.max_pool if layer.type == "maxpool" else nnx.avg_pool
+                return lambda x: pool(x, (layer.kernel,) * 2, (layer.stride,) * 2)
             case "batchnorm":
                 return nnx.BatchNorm(layer.input[0], momentum=1 - layer.momentum, epsilon=layer.epsilon, **common)
             case "layernorm":
@@ -60,7 +69,8 @@ def sequential(layers: Sequence[Layer], transposes: bool, **common: Any) -> nnx.
             case "attention":
                 return CausalAttention(layer, **common)
             case "residual":
-                return Residual(*(sequential(part, transposes, **common) for part in (layer.body, layer.shortcut)))
+                parts = (layer.body, layer.shortcut)
+                return Residual(*(sequential(part, transposes, shifts, **common) for part in parts))
         return lambda x: weightless(layer, x, transposes)
 
     return nnx.Sequential(*map(module, layers))
@@ -81,7 +91,8 @@ class Nnx(JaxRunner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.scales = biased_variances(setup)
-        self.model = sequential(setup.layers, flatten_transposes(setup.layers), dtype=self.dtype, rngs=nnx.Rngs(0))
+        transposes, shifts = flatten_transposes(setup.layers), shifted.is_wanted(setup)
+        self.model = sequential(setup.layers, transposes, shifts, dtype=self.dtype, rngs=nnx.Rngs(0))
         if setup.task == "infer":
             self.model.eval()
         own = zip(variables(setup.layers, self.model), setup.tensors, strict=True)

@@ -31,7 +31,8 @@ class Keras(Runner):
     version = keras.__version__
     backend_version: str
     dense: type[keras.Layer] = keras.layers.Dense
-    batch_norm: type[keras.Layer] = keras.layers.BatchNormalization
+    conv: type[keras.Layer] = keras.layers.Conv2D
+    max_pool: type[keras.Layer] = keras.layers.MaxPooling2D
     adamw: type[keras.Optimizer] = keras.optimizers.AdamW
 
     def __init__(self, setup: Setup) -> None:
@@ -39,7 +40,7 @@ class Keras(Runner):
         keras.config.set_dtype_policy(
             {"bf16": "mixed_bfloat16", "fp16": "mixed_float16"}.get(setup.precision, "float32")
         )
-        self.network = Network(setup, self.dense, self.batch_norm)
+        self.network = Network(setup, self.dense, self.conv, self.max_pool)
         self.model = self.network.model
         self.model.compile(
             optimizer_for(setup, self.network.variables, self.adamw),

@@ -27,8 +27,10 @@ class TokenAndPosition(keras.Layer):
 class Network:
     """The model, with its variables in the order of a weights file, and the biases of keys, which the file lacks."""
 
-    def __init__(self, setup: Setup, dense: type[keras.Layer], batch_norm: type[keras.Layer]) -> None:
-        self.dense, self.batch_norm = dense, batch_norm
+    def __init__(
+        self, setup: Setup, dense: type[keras.Layer], conv: type[keras.Layer], max_pool: type[keras.Layer]
+    ) -> None:
+        self.dense, self.conv, self.max_pool = dense, conv, max_pool
         self.transposes = flatten_transposes(setup.layers)
         self.variables: list[keras.Variable] = []
         self.key_biases: list[keras.Variable] = []
@@ -61,12 +63,12 @@ class Network:
             case "dense":
                 return [self.dense(layer.output[-1], use_bias=layer.bias)]
             case "conv" if layer.padding and layer.stride == 1 and layer.kernel == 2 * layer.padding + 1:
-                return [layers.Conv2D(layer.output[0], layer.kernel, padding="same", use_bias=layer.bias)]
+                return [self.conv(layer.output[0], layer.kernel, padding="same", use_bias=layer.bias)]
             case "conv":
-                conv = layers.Conv2D(layer.output[0], layer.kernel, layer.stride, use_bias=layer.bias)
+                conv = self.conv(layer.output[0], layer.kernel, layer.stride, use_bias=layer.bias)
                 return [layers.ZeroPadding2D(layer.padding), conv] if layer.padding else [conv]
             case "maxpool":
-                return [layers.MaxPooling2D(layer.kernel)]
+                return [self.max_pool(layer.kernel)]
             case "avgpool" if layer.kernel:
                 return [layers.AveragePooling2D(layer.kernel)]
             case "avgpool":
@@ -76,7 +78,7 @@ class Network:
             case "flatten":
                 return [layers.Flatten()]
             case "batchnorm":  # Keras's momentum is the share that the running statistics keep
-                return [self.batch_norm(momentum=1 - layer.momentum, epsilon=layer.epsilon)]
+                return [layers.BatchNormalization(momentum=1 - layer.momentum, epsilon=layer.epsilon)]
             case "layernorm":
                 return [layers.LayerNormalization(epsilon=layer.epsilon, center=layer.bias)]
             case "embedding":

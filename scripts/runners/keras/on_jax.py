@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from model import Keras
+from shifted import ShiftedConv, ShiftedMaxPool
 
 from samestep_kit import Floats, Indices, Setup, serve
 
@@ -15,6 +16,8 @@ class KerasOnJax(Keras):
 
     def __init__(self, setup: Setup) -> None:
         jax.config.update("jax_default_matmul_precision", "tensorfloat32" if setup.precision == "tf32" else "float32")
+        if setup.options.get("conv") == "shifted":
+            self.conv, self.max_pool = ShiftedConv, ShiftedMaxPool
         super().__init__(setup)
         self.labels = jnp.asarray(setup.labels)
         self.processor = self.images.device

@@ -17,17 +17,6 @@ class PlainBiasDense(keras.layers.Dense):
         return tf.add(product, keras.ops.convert_to_tensor(self.bias)) if self.use_bias else product
 
 
-class BatchNormByAxis(keras.layers.BatchNormalization):
-    """Reduces one axis at a time. Over all at once, the CPU keeps one running sum, which loses two or three digits."""
-
-    def _moments(self, inputs: tf.Tensor, mask: None) -> tuple[tf.Tensor, tf.Tensor]:
-        def channel_means(x: tf.Tensor) -> tf.Tensor:
-            return channel_means(tf.reduce_mean(x, 0)) if x.shape.rank > 1 else x
-
-        mean = channel_means(inputs)
-        return mean, channel_means(tf.math.squared_difference(inputs, tf.stop_gradient(mean)))
-
-
 class DenseAdamW(keras.optimizers.AdamW):
     """Sums the slices of an embedding's gradient first. Keras squares them one by one, even where a token repeats."""
 
@@ -50,8 +39,6 @@ class KerasOnTensorFlow(Keras):
             self.dense = PlainBiasDense
         if setup.options.get("gradients") == "dense":
             self.adamw = DenseAdamW
-        if setup.options.get("sums") == "by-axis":
-            self.batch_norm = BatchNormByAxis
         super().__init__(setup)
         # `identity` moves a tensor to the GPU, unless it is int32.
         self.images = tf.identity(setup.images.astype("int64") if setup.context else self.images)

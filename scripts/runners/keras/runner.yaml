@@ -12,11 +12,12 @@ devices:
     platforms: [osx-arm64]
     precisions: [fp32, fp16]
 packages: [keras]
+conventions:
+  epsilon-hat: The docstring of keras.optimizers.AdamW says that its epsilon is the paper's "epsilon hat".
 variants:
   keras-jax: &on-jax
     built_on: JAX
     summary: The step that fit runs, on JAX, compiled with donated state.
-    expect: {gpt: wrong}  # Adam adds epsilon before the bias correction
     environment: keras-jax
     command: ["{python}", "{dir}/on_jax.py"]
     variables: {KERAS_BACKEND: jax}
@@ -27,16 +28,21 @@ variants:
       cuda:
         environment: keras-jax-cuda
         variables: {XLA_PYTHON_CLIENT_PREALLOCATE: "false"}
-  keras-jax-patched:
+  keras-jax-shifted-conv:
     <<: *on-jax
-    summary: As keras-jax, with AdamW's epsilon added after the bias correction.
-    expect: {}
-    only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as keras-jax
-    options: {epsilon: corrected}
-  keras-torch: &on-torch
+    summary: As keras-jax, with the rewrites of jax-shifted-conv.
+    contrast: {runner: keras-jax, by: tuning}
+    only_if_named: [mlp, resnet, gpt]
+    options: {conv: shifted}
+    changes:
+      - {what: A convolution of one input channel is written as a sum of shifted images., layers: conv}
+      - {what: Max-pooling is written as a maximum of shifted images., layers: maxpool}
+    devices:
+      cpu:
+        variables: {JAX_PLATFORMS: cpu}
+  keras-torch:
     built_on: PyTorch
     summary: The step that fit runs, on PyTorch, eager.
-    expect: {gpt: wrong}  # Adam adds epsilon before the bias correction
     environment: keras-torch
     command: ["{python}", "{dir}/on_torch.py"]
     variables: {KERAS_BACKEND: torch}
@@ -46,37 +52,40 @@ variants:
       cuda:
         environment: keras-torch-cuda
       metal:
-  keras-torch-patched:
-    <<: *on-torch
-    summary: As keras-torch, with AdamW's epsilon added after the bias correction.
-    expect: {}
-    only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as keras-torch
-    options: {epsilon: corrected}
   keras-tensorflow: &on-tensorflow
     built_on: TensorFlow
     summary: The step that fit runs, on TensorFlow, many to a call as with steps_per_execution; XLA on CUDA.
-    expect:
-      resnet: wrong  # on the CPU, the sums of batch norm lose too many digits
-      gpt: wrong  # Adam squares the slices of an embedding's gradient before it sums them
-      small-gpt: wrong
+    expect: {gpt: wrong, small-gpt: wrong}
+    findings: {gpt: keras-embedding-adam}
     environment: keras-tensorflow
     command: ["{python}", "{dir}/on_tensorflow.py"]
     variables: {KERAS_BACKEND: tensorflow}
     pass_variables: [TF_*, XLA_FLAGS]
     devices:
       cpu:
-      cuda:
+      cuda: &tensorflow-on-cuda
         environment: keras-tensorflow-cuda
         variables: {TF_FORCE_GPU_ALLOW_GROWTH: "true"}
       metal:
         environment: tensorflow-metal
-        options: {bias: plain}  # the plug-in miscomputes the fusion of MatMul, BiasAdd and Relu
   keras-tensorflow-patched:
     <<: *on-tensorflow
-    summary: As keras-tensorflow, with batch norm's sums taken by axis, and AdamW's gradients dense and epsilon corrected.
+    summary: As keras-tensorflow, with an embedding's gradient summed before AdamW squares it.
     expect: {}
-    only_if_named: [mlp, cnn, infer]  # where it is the same as keras-tensorflow
-    options: {sums: by-axis, gradients: dense, epsilon: corrected}
+    findings: {}
+    only_if_named_on_cpu: [mlp, cnn, infer, resnet]  # where it is the same as keras-tensorflow
+    options: {gradients: dense}
+    changes:
+      what: An embedding's gradient is made dense before AdamW takes it.
+      layers: embedding
+      optimizers: adamw
+    devices:
+      cpu:
+      cuda: *tensorflow-on-cuda
+      metal:  # the plug-in is known to miscompute the fusion of MatMul, BiasAdd and Relu
+        environment: tensorflow-metal
+        options: {bias: plain}
+        changes: &plain-bias A dense layer's bias is added with AddV2, so that it is not fused.
   keras-litert:
     built_on: TensorFlow
     summary: The model exported for LiteRT (TensorFlow Lite), with XNNPACK.
@@ -95,7 +104,9 @@ variants:
     only_if_named: [mlp, cnn, infer, resnet, gpt]
     environment: tensorflow-metal-on-cpu
     options: {bias: plain}
-    expect: {resnet: wrong, gpt: wrong}  # as keras-tensorflow
+    changes: *plain-bias
+    expect: {gpt: wrong}
+    findings: {gpt: keras-embedding-adam}
     platforms: [linux-64]
     command: ["{python}", "{dir}/on_tensorflow.py"]
     variables: {KERAS_BACKEND: tensorflow}

@@ -39,17 +39,6 @@ class BatchNorm(nn.BatchNorm):
         return super().__call__(x.astype(mx.float32)).astype(x.dtype)
 
 
-class StagedBatchNorm(BatchNorm):
-    """Takes its statistics one axis at a time. MLX's CPU sum keeps one running total, which drifts over a batch."""
-
-    def _calc_stats(self, x: mx.array, ddof: int = 0) -> tuple[mx.array, mx.array]:
-        def average(x: mx.array) -> mx.array:
-            return x if x.ndim == 1 else average(x.mean(axis=0))
-
-        mean, count = average(x), x.size // x.shape[-1]
-        return mean, average(mx.square(x - mean)) * (count / (count - ddof))
-
-
 class Embedding(nn.Module):
     def __init__(self, layer: Layer, setup: Setup) -> None:
         super().__init__()
@@ -94,8 +83,7 @@ def module(layer: Layer, setup: Setup) -> Callable[[mx.array], mx.array]:
         case "flatten":
             return lambda x: channels_first(x).flatten(1)
         case "batchnorm":
-            norm = StagedBatchNorm if setup.options.get("norm") == "staged" else BatchNorm
-            return norm(layer.input[0], layer.epsilon, layer.momentum)
+            return BatchNorm(layer.input[0], layer.epsilon, layer.momentum)
         case "layernorm":
             return nn.LayerNorm(layer.input[-1], layer.epsilon, bias=layer.bias)
         case "embedding":

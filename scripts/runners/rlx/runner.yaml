@@ -1,5 +1,5 @@
 # Options:
-#   update      host: a loop, or RLX's AdamW, takes the gradients that the graph returns. graph: part of the graph.
+#   update      host: RLX's optimiser takes the gradients that the graph returns. graph: part of the graph.
 #   state       resident: with the update in the graph, an accelerator keeps the weights and the optimiser's state.
 #   batches     graph: the graph holds the data set and gathers from it. host: each batch is sent.
 #   fusion      off: none of RLX's fusion passes, and no fused update. mpsgraph: the step is one MPSGraph.
@@ -38,7 +38,6 @@ devices:
   metal:
     platforms: [osx-arm64]
     build: {cargo: {features: [metal]}}
-    options: {bias: rows}
   mlx:
     environment: rlx-mlx
     platforms: [osx-arm64]
@@ -56,23 +55,37 @@ devices:
     pass_variables: [RLX_*, WGPU_*, VK_*]
     options:
       batches: host  # the data set can exceed an adapter's largest binding
-      heads: apart  # RLX's gradient of attention takes the first of three axes for samples times heads here
+      heads: apart
+    changes:
+      - what: Attention gets an axis for its heads, since RLX's gradient misreads three axes on wgpu.
+        layers: attention
 variants:
   rlx:
-    summary: One compiled graph gives the gradients, and a loop on the host updates the weights.
+    summary: One compiled graph gives the gradients, and RLX's optimiser updates the weights on the host.
     options: {update: host}
+    expect: {odd-text: wrong}  # docs/findings/rlx-fused-attention.md
   rlx-tuned:
     summary: As rlx, with subnormal numbers flushed to zero, and batch norm's means taken over the batch first.
     contrast: {runner: rlx, by: tuning}
     only_if_named: [mlp, cnn, infer]  # the gain is in attention and batch norm
     options: {update: host, subnormals: flushed, batchnorm: composed}
+    variables: {RLX_FUSE_ATTN_THRESHOLD: "0"}
+    changes:
+      - The runner sets the processor to take subnormal numbers for zero, on x86.
+      - what: Batch norm is composed by hand, with its means taken over the batch first.
+        layers: batchnorm
+        tasks: train
+      - what: RLX_FUSE_ATTN_THRESHOLD=0 turns off a fused attention whose gradient is wrong.
+        layers: attention
     devices: [cpu]
   rlx-graphfused:
     summary: The update is part of the compiled graph, and the weights and momentum stay with it.
     contrast: {runner: rlx, by: update}
     only_if_named: [infer]
-    only_if_named_on_cpu: [resnet, gpt]
     options: {update: graph, state: resident}
+    changes: &adamw-by-hand
+      what: AdamW is written out in the graph, since RLX's ResidentTrainer decays every tensor alike.
+      optimizers: adamw
     devices:
       cpu:
       cuda:
@@ -86,11 +99,13 @@ variants:
     contrast: {runner: rlx-graphfused, by: fusion}
     only_if_named_on_cpu: [resnet, gpt]
     options: {update: graph, state: resident, fusion: "off"}
+    changes: *adamw-by-hand
     devices: [cpu, cuda, rocm, wgpu]
   rlx-metal-thunk:
     summary: The whole step in RLX's own Metal kernels, one per operation; the state returns to the host.
     precisions: [fp32, fp16]
     options: {update: graph, state: host}
+    changes: *adamw-by-hand
     variables: {RLX_DISABLE_MPSGRAPH: "1"}
     devices: [metal]
   rlx-mpsgraph:
@@ -104,7 +119,14 @@ variants:
       gelu: RLX cannot express the gradient of GELU in MPSGraph
       embedding: RLX cannot express the gradient of a gather in MPSGraph
       attention: RLX cannot express the gradient of attention in MPSGraph
-    options: {update: graph, state: host, fusion: mpsgraph}
+    options: {update: graph, state: host, fusion: mpsgraph, bias: rows}
+    changes: &for-mpsgraph
+      - *adamw-by-hand
+      - what: The gradients of activations are rewritten as plain arithmetic, which RLX can give to MPSGraph.
+        layers: [relu, tanh]
+        tasks: train
+      - what: A convolution's bias is added in three dimensions, which RLX can give to MPSGraph.
+        layers: conv
     variables: {RLX_MPSGRAPH_FORCE: "1"}
     devices: [metal]
   rlx-resident:
@@ -114,6 +136,7 @@ variants:
     precisions: [fp32, fp16]
     layers: *mpsgraph-layers
     lacks: *mpsgraph-lacks
-    options: {update: graph, state: resident, fusion: mpsgraph}
+    options: {update: graph, state: resident, fusion: mpsgraph, bias: rows}
+    changes: *for-mpsgraph
     variables: {RLX_MPSGRAPH_FORCE: "1"}
     devices: [metal]

@@ -37,7 +37,6 @@ variants:
     summary: As tch, with convolutions and pooling in the channels-last layout.
     options: {layout: channels-last}
     only_if_named: [mlp, gpt]
-    only_if_named_on_cpu: [resnet]  # there, channels-last batch norm rounds too coarsely to pass
     contrast: {runner: tch, by: tuning}
     devices:
       cpu:

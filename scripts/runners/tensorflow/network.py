@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from norms import Tensors, batch_norm, fused_batch_norm, layer_norm
+from norms import Tensors, batch_norm, layer_norm
 
 from samestep_kit import Layer, Setup
 from samestep_layout import flatten_transposes, to_channels_last
@@ -17,7 +17,6 @@ class Network:
         self.training = setup.task == "train"
         self.dtype = {"bf16": tf.bfloat16, "fp16": tf.float16}.get(setup.precision, tf.float32)
         self.add_bias = tf.add if setup.options.get("bias") == "plain" else tf.nn.bias_add
-        self.batch_norm = fused_batch_norm if setup.options.get("norm") == "fused" else batch_norm
         zeros = to_channels_last(setup.layers, [np.zeros(shape, np.float32) for shape in setup.parameters])
         self.variables = [tf.Variable(zeros[slot.index], trainable=slot.trained) for slot in setup.tensors]
 
@@ -49,7 +48,7 @@ class Network:
                     x = tf.transpose(x, [0, 3, 1, 2])
                 return tf.reshape(x, [-1, *layer.output])
             case "batchnorm":
-                return self.batch_norm(layer, x, tensors, self.training)
+                return batch_norm(layer, x, tensors, self.training)
             case "layernorm":
                 return layer_norm(layer, x, tensors)
             case "embedding":

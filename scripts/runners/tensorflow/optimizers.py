@@ -28,10 +28,8 @@ class AdamW:
     def apply(self, gradients: list[tf.Tensor]) -> None:
         count = self.count.assign_add(1.0)
         beta1, beta2 = self.settings.betas
-        rates = {"lr": self.rate, "beta1": beta1, "beta2": beta2}
+        rates = {"lr": self.rate, "beta1": beta1, "beta2": beta2, "epsilon": self.settings.epsilon}
         rates |= {"beta1_power": beta1**count, "beta2_power": beta2**count}
-        # The kernel adds epsilon to the root before the bias correction, and the protocol after it.
-        rates["epsilon"] = self.settings.epsilon * tf.sqrt(1 - rates["beta2_power"])
         for weight, decays, m, v, gradient in zip(
             self.weights, self.decays, self.means, self.squares, gradients, strict=True
         ):

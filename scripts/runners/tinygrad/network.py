@@ -3,12 +3,18 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
+from typing import NamedTuple
 
 from tinygrad import Tensor, nn
 
 from samestep_kit import Layer
 
 Module = Callable[[Tensor], Tensor]
+
+
+class Style(NamedTuple):
+    dtype: str
+    contiguous: bool  # whether GELU's result is stored; fused into the next product, it is worked out for every output
 
 
 class Product:
@@ -66,15 +72,15 @@ class Attention:
 
 
 class Residual:
-    def __init__(self, layer: Layer, dtype: str) -> None:
-        self.body = [module(inner, dtype) for inner in layer.body]
-        self.shortcut = [module(inner, dtype) for inner in layer.shortcut]
+    def __init__(self, layer: Layer, style: Style) -> None:
+        self.body, self.shortcut = sequence(layer.body, style), sequence(layer.shortcut, style)
 
     def __call__(self, x: Tensor) -> Tensor:
         return x.sequential(self.body) + x.sequential(self.shortcut)
 
 
-def module(layer: Layer, dtype: str) -> Module:
+def module(layer: Layer, style: Style) -> Module:
+    dtype = style.dtype
     match layer.type:
         case "dense":
             return Product(nn.Linear(layer.input[-1], layer.output[-1], layer.bias), dtype)
@@ -89,6 +95,8 @@ def module(layer: Layer, dtype: str) -> Module:
             return partial(Tensor.mean, axis=(2, 3), keepdim=True)
         case "flatten":
             return partial(Tensor.flatten, start_dim=1)
+        case "gelu" if style.contiguous:
+            return lambda x: x.gelu(approximate="none").contiguous()
         case "gelu":
             return partial(Tensor.gelu, approximate="none")
         case "batchnorm":
@@ -100,15 +108,19 @@ def module(layer: Layer, dtype: str) -> Module:
         case "attention":
             return Attention(layer, dtype)
         case "residual":
-            return Residual(layer, dtype)
+            return Residual(layer, style)
         case activation:
             return getattr(Tensor, activation)
+
+
+def sequence(layers: Sequence[Layer], style: Style) -> list[Module]:
+    return [module(layer, style) for layer in layers]
 
 
 class Network:
     """The layers, and their tensors in the order of a weights file, which is the order in which they are made."""
 
-    def __init__(self, layers: Sequence[Layer], dtype: str) -> None:
-        self.layers = [module(layer, dtype) for layer in layers]
+    def __init__(self, layers: Sequence[Layer], style: Style) -> None:
+        self.layers = sequence(layers, style)
         named = nn.state.get_state_dict(self.layers)
         self.tensors = [tensor for name, tensor in named.items() if not name.endswith("num_batches_tracked")]

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import numpy as np
 from devices import processor_name
-from network import Network
+from network import Network, Style
 from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, Variable, nn
 from tinygrad.helpers import ALLOW_TF32, NUM_CPU_THREADS
 from tinygrad.uop.ops import UOp
@@ -46,7 +46,8 @@ class Tinygrad(Runner):
         self.images, self.labels = Tensor(setup.images).realize(), Tensor(setup.labels).realize()
         self.order = Tensor(np.zeros(len(setup.labels), np.int32)).realize()
         self.device, self.device_name = self.images.device.lower(), processor_name(self.images.device)
-        self.network = Network(setup.layers, {"bf16": "bfloat16", "fp16": "float16"}.get(setup.precision, "float32"))
+        dtype = {"bf16": "bfloat16", "fp16": "float16"}.get(setup.precision, "float32")
+        self.network = Network(setup.layers, Style(dtype, setup.options.get("results") == "contiguous"))
         self.optimiser = optimiser(self.network, setup)
 
     def starts(self, batches: Indices) -> Iterator[UOp]:

@@ -23,14 +23,14 @@ devices:
 variants:
   tinygrad:
     summary: The whole step under TinyJit, with the default kernels.
-    expect: {small-resnet: wrong}  # on the CPU, batch norm's sums drift where they are too short to be split
-  tinygrad-split-sums:
-    summary: As tinygrad, but sums of 4,096 terms or more are taken in two stages, which keeps batch norm exact.
-    variables: {REDUCEOP_SPLIT_THRESHOLD: "4096"}
-    only_if_named: [mlp, cnn, infer, resnet, gpt]
-    devices: [cpu]
+  tinygrad-contiguous:
+    summary: As tinygrad, with GELU's result stored, and not worked out again within the next matrix product.
+    options: {results: contiguous}
+    changes: {what: GELU is followed by contiguous()., layers: gelu}
+    contrast: {runner: tinygrad, by: tuning}
+    only_if_named: [mlp, cnn, infer, resnet]  # where it is the same as tinygrad
   tinygrad-beam:
     summary: The same with JITBEAM=2, which spends minutes of the first round on a search for faster kernels.
     variables: {JITBEAM: "2"}
     contrast: {runner: tinygrad, by: tuning}
-    only_if_named: [mlp, infer, resnet, gpt]
+    only_if_named_on_cpu: [mlp, infer, resnet, gpt]  # there, each kernel's search takes tens of seconds

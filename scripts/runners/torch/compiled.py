@@ -5,6 +5,7 @@ from runner import Eager, mean_loss
 from torch import Tensor
 from torch.func import functional_call, grad
 from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
 
 from samestep_kit import Setup, serve
 
@@ -29,11 +30,17 @@ class Compiled(Eager):
             return mean_loss(functional_call(self.model, (weights, buffers), images), labels)
 
     def sgd(self, gradients: Named) -> None:
-        for name, weight in self.named.items():
-            change = gradients[name]
-            if self.setup.momentum:
-                change = self.state[name]["momentum_buffer"].mul_(self.setup.momentum).add_(change)
-            weight.sub_(change, alpha=self.setup.learning_rate)
+        sgd(
+            params=list(self.named.values()),
+            d_p_list=[gradients[name] for name in self.named],
+            momentum_buffer_list=[self.state[name]["momentum_buffer"] for name in self.named],
+            weight_decay=0,
+            momentum=self.setup.momentum,
+            lr=self.setup.learning_rate,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+        )
 
     def adamw(self, gradients: Named) -> None:
         wanted = self.setup.optimizer

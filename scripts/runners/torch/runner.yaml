@@ -30,8 +30,7 @@ variants:
   torch-tuned:
     summary: Eager, with channels-last convolutions and the fused optimiser.
     options: {layout: channels-last, optimiser: fused}
-    # There, the gain is in the convolutions and the pooling, and channels-last batch norm rounds too coarsely to pass.
-    only_if_named_on_cpu: [mlp, resnet, gpt]
+    only_if_named_on_cpu: [mlp]
     contrast: {runner: torch, by: tuning}
     devices:
       cpu:
@@ -55,7 +54,6 @@ variants:
     command: ["{python}", "{dir}/compiled.py"]
     options: {layout: channels-last}
     only_if_named: [mlp, gpt]
-    only_if_named_on_cpu: [resnet]
     contrast: {runner: torch-compile, by: tuning}
     devices:
       cpu: {environment: torch-compile}
@@ -120,5 +118,6 @@ variants:
       PYTHONPATH: "{build}:{kit}"
       ORTMODULE_FALLBACK_POLICY: FALLBACK_DISABLE  # or any trouble would silently measure eager PyTorch
     only_if_named_on_cpu: [resnet, gpt]
+    changes: ORTModule's sessions are patched to share their cores with PyTorch, since it takes no options for them.
     contrast: {runner: ort, by: wrapper}
     devices: [cpu]

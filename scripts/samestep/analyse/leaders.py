@@ -1,7 +1,7 @@
 """Who leads a contest, and how surely."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,14 +42,35 @@ def framework_named(name: str, by_runner: Mapping[str, str]) -> str:
     return found
 
 
+def _fastest_first(rows: Iterable[Row]) -> list[Row]:
+    """Gives the rows that have a speed. Reference lines are left out."""
+    entrants = (row for row in rows if row.speed and not row.entry.reference_line)
+    return sorted(entrants, key=lambda row: -(row.speed or (0,))[0])
+
+
 def best_rows(contest: Sequence[Row], key: Callable[[Row], str]) -> list[Row]:
-    """The fastest row of each group, the fastest first. Reference lines are left out."""
-    entrants = (row for row in contest if row.speed and not row.entry.reference_line)
-    return [own[0] for own in grouped(sorted(entrants, key=lambda row: -(row.speed or (0,))[0]), key).values()]
+    """Gives the fastest stock row of each group, the fastest first. If there is none at all, changed rows count."""
+    entrants = _fastest_first(contest)
+    stock = [row for row in entrants if row.is_stock]
+    return [own[0] for own in grouped(stock or entrants, key).values()]
+
+
+def changed_row_beside(rows: Sequence[Row]) -> Row | None:
+    """Gives the fastest of these rows if it is a changed one, which is then shown beside the best stock row."""
+    return next((row for row in _fastest_first(rows)[:1] if not row.is_stock), None)
+
+
+def lines_of(rows: Iterable[Row], frameworks: Frameworks) -> dict[tuple[str, str], list[Row]]:
+    """Groups rows by framework. One with kernels of its own has a further line for each other's that it can use."""
+    lines: dict[tuple[str, str], list[Row]] = {}
+    for name, own in grouped(rows, lambda row: row.entry.framework).items():
+        by_base = grouped(own, frameworks.base)
+        lines |= {(name, base): x for base, x in by_base.items()} if name in by_base else {(name, ""): own}
+    return lines
 
 
 class Lead(NamedTuple):
-    row: Row  # the highest figure among the frameworks
+    row: Row  # the highest figure among the stock rows
     same: list[Row]  # the best rows of those rivals that are the same within the margin
     undecided: list[Row]  # and of those that it may or may not beat
     next_best: Row | None  # the best row of a rival
@@ -87,8 +108,8 @@ class Standing(NamedTuple):
 
 
 def standing(contest: Sequence[Row], frameworks: Frameworks) -> Standing | None:
-    own = (row for row in contest if row.speed and frameworks.features(row))
-    if not (row := max(own, key=lambda row: (row.speed or (0,))[0], default=None)):
+    own = [row for row in contest if row.speed and frameworks.features(row)]
+    if not (row := next(iter(best_rows(own, lambda _: "") or own), None)):
         return None
     others = [x for x in contest if not frameworks.features(x) and frameworks.base(x) != frameworks.featured]
     rivals = best_rows(others, frameworks.base)

@@ -18,6 +18,19 @@ def _drift(entry: Entry) -> float:
     return usual if agreed and not 1 / noise < usual < noise else 1
 
 
+def differences(entry: Entry) -> dict[str, str]:
+    """Gives the ways in which a row that passed differs from the reference, each with its explanation."""
+    found: dict[str, str] = {}
+    for check in (x for round_ in entry.rounds for x in (round_.parity, round_.under_sgd) if x):
+        if check.deviation:
+            found.setdefault("convention", f"known deviation (limit {check.limit:g}): {check.deviation}")
+        for name, source in check.conventions.items():
+            found.setdefault("convention", f"convention {name}: {source}")
+        if check.rounding:
+            found.setdefault("rounding", f"its parity is over the limit by rounding alone: {check.rounding}")
+    return found if entry.status == "ok" else {}
+
+
 def notes_on(entry: Entry) -> list[str]:
     """The notes that follow from an entry alone."""
     rounds, drift = entry.rounds, _drift(entry)
@@ -28,7 +41,7 @@ def notes_on(entry: Entry) -> list[str]:
     unsettled = 2 * sum(not x.settled for x in rounds) > len(rounds) or drift > 1
     notes = [
         entry.status == "ok" and entry.method == 1 and UNVERIFIED,
-        parity and parity.deviation and f"known deviation (limit {parity.limit:g}): {parity.deviation}",
+        *differences(entry).values(),
         parity and parity.weak and f"weak check: {parity.weak}",
         parity and parity.too_exact and "it is more exact than fp32 can be, so it probably computes in float64",
         training and training.drift and f"drifted: {training.drift}",

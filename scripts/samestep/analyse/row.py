@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from samestep.analyse.intervals import Estimate, LogMean, Verdict, verdict_of
-from samestep.analyse.notes import notes_on
+from samestep.analyse.notes import differences, notes_on
 from samestep.analyse.pooling import Spreads
 from samestep.store.entries import TROUBLE, Entry
 from samestep.store.rounds import Parity, Round, Training
@@ -46,6 +46,16 @@ class Row:
     @property
     def runner(self) -> str:
         return self.entry.named(self.entry.runner)
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether it has its framework's own layers and optimisers, and only switches that the docs recommend."""
+        return not self.entry.changes
+
+    @property
+    def differs(self) -> str:
+        """Gives `convention`, `rounding` or nothing. A row that has both goes by its convention."""
+        return min(differences(self.entry), default="")
 
     @property
     def contest(self) -> tuple[object, ...]:

@@ -18,17 +18,24 @@ def _log(cell: Cell) -> Path:
     return paths.LOGS / f"check-{cell.runner}-{cell.problem.network.name}-{cell.device}.log"
 
 
+def _tensors_off(entry: Entry) -> list[str]:
+    """Gives a line for each tensor that is over the limit, in the order of the backward pass."""
+    checks = (check for round_ in entry.rounds for check in (round_.parity, round_.under_sgd) if check)
+    return [
+        f"{name:26} error {error:8.2g}  score {score:8.3g}"
+        for check in checks
+        for name, (error, score) in reversed(check.tensors.items())
+        if score > check.limit
+    ]
+
+
 def _findings(entry: Entry, speed: bool) -> list[str]:
     """Gives the lines that say what a check found."""
+    from samestep.analyse.notes import differences
     from samestep.analyse.samples import clocked_speed
 
     if entry.status != "ok":
-        checks = (check for round_ in entry.rounds for check in (round_.parity, round_.under_sgd) if check)
-        tensors = (item for check in checks for item in check.tensors.items())
-        return [
-            entry.reason,
-            *(f"{name:26} error {error:8.2g}  score {score:8.3g}" for name, (error, score) in tensors),
-        ]
+        return [entry.reason, *_tensors_off(entry)]
     round_ = entry.rounds[0]
     parity, training = round_.parity, round_.training
     assert parity
@@ -46,8 +53,8 @@ def _findings(entry: Entry, speed: bool) -> list[str]:
         facts.append(f"with {', '.join(round_.moved)}")
     if parity.too_exact:
         facts.append("more exact than fp32 can be")
-    facts += [parity.deviation, parity.weak and f"weak check: {parity.weak}"]
-    return [", ".join(filter(None, facts))]
+    facts.append(parity.weak and f"weak check: {parity.weak}")
+    return [", ".join(filter(None, facts)), *differences(entry).values(), *(f"changed: {x}" for x in entry.changes)]
 
 
 def _try(cell: Cell, rules: Rules) -> tuple[Status, list[str]]:
@@ -79,18 +86,22 @@ def check(
         int | None,
         typer.Option(min=1, max=10_000, metavar="N", help="Try N random networks, and shrink any that goes wrong."),
     ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Shrink this model first if it goes wrong; needs no --explore."),
+    ] = None,
 ) -> None:
     """Check that runners compute what the reference does. Exits 1 on an outcome that the manifest does not expect."""
     settings = settings_from(config, configfile, runners=runners)
     machine = find_machine(settings.replace(device="cpu") if any_device else settings)
     if any_device:
         machine = machine.model_copy(update={"devices": settings.device, "hardware": None})
-    if explore:
+    if explore or start:
         from samestep.cli import explore as exploring
 
         if full or speed:
-            raise UserError("--explore only checks; leave out --full and --speed")
-        raise typer.Exit(0 if exploring.explore(settings, machine, explore, any_device) else 1)
+            raise UserError("--explore and --from only check; leave out --full and --speed")
+        raise typer.Exit(0 if exploring.explore(settings, machine, explore or 0, any_device, start) else 1)
     good, explained = True, False
     for cell in (cells := select_cells(settings, machine)):  # those that differ in a size or a version share a log
         _log(cell).unlink(missing_ok=True)

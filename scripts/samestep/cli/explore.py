@@ -6,13 +6,15 @@ import yaml
 
 from samestep import paths
 from samestep.errors import CellError
-from samestep.explore.search import NAME, Explorer, Finding, selector
+from samestep.explore.search import NAME, Explorer, Finding, selector, written_network
 from samestep.hardware.host import slug
 from samestep.hardware.lock import hold_machine
 from samestep.plan.cells import Cell
+from samestep.plan.problems import problems
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.render.text import plural
+from samestep.store.privacy import scrub
 
 # The cell that stands for each runner and device. Any runner that has one of the two tasks can do one of these.
 _PLAIN = {
@@ -20,11 +22,20 @@ _PLAIN = {
     for task in ("train", "infer")
 }
 _PLACES = {"data_dir", "text", "runner_dirs", "sources", "existing"}
+_ERROR_LINES = 12  # from each end of a framework's own error
 
 
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
+
+
+def _as_comment(printed: str, cell: Cell) -> str:
+    """Gives a framework's own error, unless it is so short that the reason has it all."""
+    lines = [scrub(line, cell.program)[:200] for line in printed.splitlines() if line.strip()]
+    if len(lines) > 2 * _ERROR_LINES:
+        lines[_ERROR_LINES:-_ERROR_LINES] = ["..."]
+    return "".join(f"#   {line}\n" for line in lines) if len(lines) > 1 else ""
 
 
 def _as_config(finding: Finding, cell: Cell, settings: Settings, any_device: bool) -> str:
@@ -44,13 +55,18 @@ def _as_config(finding: Finding, cell: Cell, settings: Settings, any_device: boo
     ]
     return (
         f"# {finding.outcome.status}, in {plural(len(finding.drawn), 'network')}: {finding.outcome.reason}\n"
+        f"{_as_comment(finding.printed, cell)}"
         f"# Save this as {NAME}.yaml, and run: {shlex.join(words)}\n"
         + yaml.dump(config, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
     )
 
 
-def explore(settings: Settings, machine: Machine, count: int, any_device: bool) -> bool:
-    """Explores each selected runner and device. Returns whether one passed some network, and none failed any."""
+def explore(settings: Settings, machine: Machine, count: int, any_device: bool, start: str | None = None) -> bool:
+    """Explores each selected runner and device, first with the models that `start` names.
+
+    Returns whether one passed some network, and none failed any.
+    """
+    first = [problem for _, problem in problems(settings.replace(models=start), ["cpu"])] if start else []
     cells: dict[object, Cell] = {}
     for cell in select_cells(settings.replace(models=list(_PLAIN), networks=_PLAIN), machine):
         key = (cell.runner, cell.at, cell.device, cell.detail)
@@ -66,6 +82,8 @@ def explore(settings: Settings, machine: Machine, count: int, any_device: bool) 
             if cell.outcome:
                 raise CellError(cell.outcome.status, cell.outcome.reason)
             with hold_machine(f"exploring {label}", alone=False), explorer:
+                for problem in first:
+                    explorer.examine(written_network(problem), problem.network.label)
                 explorer.explore(count)
         except CellError as error:
             print(f"{label}: {error.status}: {error.reason}", flush=True)

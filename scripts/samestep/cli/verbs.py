@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from samestep.cli import bisect, check, clean, compare, doctor, history, listing, lock, redo, report, run
+from samestep.cli import bisect, check, clean, compare, doctor, history, listing, lock, redo, report, repro, run
 from samestep.cli.options import spread_config
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command()(history.history)
 app.command()(bisect.bisect)
 app.command()(redo.redo)
 app.command()(check.check)
+app.command()(repro.repro)
 app.command("list")(listing.list_runners)
 app.command()(doctor.doctor)
 app.command()(lock.lock)

@@ -116,7 +116,11 @@ def _in_adam(right: Planted, update: updates.AdamW) -> Iterator[Fault | Family]:
 
     first, second = update.betas
     yield Fault("Adam without bias correction", other(corrected=False))
-    yield Fault("Adam's epsilon added before the bias correction", other(late_epsilon=True))
+    if update.epsilon_hat:
+        yield Fault("Adam's epsilon added after the bias correction, against its manifest", other(epsilon_hat=False))
+    else:
+        name = "Adam's epsilon added before the bias correction, which a manifest may declare as `epsilon-hat`"
+        yield Fault(name, other(epsilon_hat=True))
     yield Fault("L2 in place of decoupled decay", other(coupled=True))
     yield Fault("L2 on every tensor in place of decoupled decay", other(coupled=True, decays_all=True))
     yield Fault("decay on every tensor", other(decays_all=True))

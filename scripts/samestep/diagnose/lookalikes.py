@@ -29,14 +29,12 @@ def applies(expected: Expected) -> bool:
 
 def faulty_answers(expected: Expected) -> Path:
     """The folder with each trial's answer under the fault."""
-    network, data = expected.problem.network, expected.data
+    network = expected.problem.network
     unbiased = {"batchnorm": functools.partial(passes.batchnorm, correction=1)}
 
     def fill(folder: Path) -> None:
         for number in range(parity.TRIALS):
-            trial = expected.shuffled.trial(number)
-            loads = [(trial.start, [trial.batches])]
-            answer = Planted(network, update_of(network), unbiased).train(loads, data.images, data.labels)
+            answer = Planted(network, update_of(network), unbiased).train([(expected.trial(number), [])])
             np.savez(folder / f"{number}.npz", *answer)
 
     return cache.ensure(expected.beside_trials("unbiased"), np.errstate(all="ignore")(fill))

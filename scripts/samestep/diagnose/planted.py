@@ -1,21 +1,21 @@
 """The reference with a fault planted in it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from samestep.network import layers
-from samestep.network.layers import Layer, Residual, Tensor
+from samestep.network.layers import Layer, Tensor
 from samestep.network.networks import Network
+from samestep.network.rewriting import with_layers
 from samestep.reference import model, passes, updates
 from samestep.reference.arithmetic import EXACT, Arithmetic, Array, Weights
 from samestep.reference.passes import PASSES, Own, Pass, Passed
+from samestep.reference.scores import Trial
 from samestep.reference.updates import State, Update
-
-Requests = Sequence[Array]  # the batches of each request that follows one `load`
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,18 @@ class Planted:
     forgets: bool = False  # the optimiser's state, between requests
     remembers: bool = False  # the optimiser's state, across `load`
 
-    def infer(self, weights: Weights, images: Array) -> Weights:
-        return [model.logits(self.network, weights, self.pixels(images), self.arithmetic, PASSES | dict(self.passes))]
+    def infer(self, trial: Trial) -> Weights:
+        images, passes = self.pixels(trial.samples.images), PASSES | dict(self.passes)
+        return [model.logits(self.network, trial.weights, images, self.arithmetic, passes)]
 
-    def train(self, loads: Sequence[tuple[Weights, Requests]], images: Array, labels: Array) -> Weights:
-        """The weights after the last of a session's `load`s and its requests."""
+    def train(self, trials: Sequence[tuple[Trial, list[int]]]) -> Weights:
+        """Gives the weights after the last of one process's trials. Each comes with its cuts into requests."""
         states = None
-        for start, requests in loads if self.remembers else loads[-1:]:
+        for trial, cuts in trials if self.remembers else trials[-1:]:
+            start, (images, labels) = trial.weights, trial.samples
             trainer = model.Trainer(self.network, start, self.arithmetic, self.update, PASSES | dict(self.passes))
             states = trainer.states = states or trainer.states
-            for batches in requests:
+            for batches in np.split(trial.own_batches, cuts):
                 if self.forgets:
                     trainer.states = list(map(self.update.start, trainer.weights))
                 for batch in self.taken(batches):
@@ -49,16 +51,7 @@ class Planted:
         return trainer.weights
 
     def with_layers(self, change: Callable[[Layer], Iterable[Layer]]) -> "Planted":
-        """The same with each layer replaced by those that `change` gives."""
-
-        def changed(own: Iterable[Layer]) -> Iterator[Layer]:
-            for layer in (new for old in own for new in change(old)):
-                inner = isinstance(layer, Residual) and {
-                    x: tuple(changed(getattr(layer, x))) for x in ("body", "shortcut")
-                }
-                yield layer.model_copy(update=inner or {})
-
-        return replace(self, network=self.network.model_copy(update={"layers": tuple(changed(self.network.layers))}))
+        return replace(self, network=with_layers(self.network, change))
 
 
 @dataclass(frozen=True)
@@ -74,7 +67,6 @@ class OtherSgd(updates.Sgd):
 @dataclass(frozen=True)
 class OtherAdam(updates.AdamW):
     corrected: bool = True
-    late_epsilon: bool = False  # added to the root before that is corrected
     coupled: bool = False
     decays_all: bool = False
 
@@ -84,10 +76,8 @@ class OtherAdam(updates.AdamW):
         weight *= 1 - (not self.coupled) * self.rate * decay
         super().apply(tensor._replace(shape=()), weight, gradient, state)
 
-    def direction(self, state: State) -> Array:
-        first, second = (1 - beta**state.steps if self.corrected else 1 for beta in self.betas)
-        epsilon = self.epsilon / math.sqrt(second) if self.late_epsilon else self.epsilon
-        return state.first / first / (np.sqrt(state.second / second) + epsilon)
+    def corrections(self, steps: int) -> list[float]:
+        return super().corrections(steps) if self.corrected else [1, 1]
 
 
 def tanh_gelu(x: Array, *_: object) -> Passed:

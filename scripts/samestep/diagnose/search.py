@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +10,10 @@ import numpy as np
 from samestep.diagnose import faults
 from samestep.diagnose.faults import Family, Fault
 from samestep.diagnose.planted import Planted
-from samestep.prepare.expected import Expected
+from samestep.network.networks import Network
 from samestep.reference.arithmetic import Array, Weights
 from samestep.reference.parity import LIMIT
-from samestep.reference.scores import Trial, norm
+from samestep.reference.scores import Attempt, norm
 from samestep.reference.updates import update_of
 
 UNNAMED = "no known fault reproduces it"
@@ -26,9 +26,9 @@ _UNRELATED = 0.1  # the cosine between the runner's misses and a fault's, below 
 class _Suspect:
     """A runner's wrong answer to one trial."""
 
-    def __init__(self, trial: Trial, answer: Weights, unit: float, run: Callable[[Planted], Weights]) -> None:
-        self._trial, self._answer, self._unit, self._run = trial, answer, unit, run
-        self._score = trial.score(answer, unit).value
+    def __init__(self, attempt: Attempt, unit: float, run: Callable[[Planted], Weights]) -> None:
+        self._trial, self._answer, self._score = attempt.trial, attempt.answer, attempt.score.value
+        self._unit, self._run = unit, run
 
     def _misses(self, answer: Weights) -> Array:
         """All misses in one vector, in which each tensor weighs by its relative error."""
@@ -101,35 +101,26 @@ def _name(known: Iterable[Fault | Family], suspects: Sequence[_Suspect]) -> str:
     return UNNAMED
 
 
-@np.errstate(all="ignore")
-def diagnose_training(
-    expected: Expected, cuts: Sequence[list[int]], answers: Mapping[int, Weights], rate_is_right: bool
-) -> str:
-    """Says which known fault gives these weights, if any does.
-
-    `answers` holds those of the failed trials by number, at least two. `cuts` says where each trial's batches were cut
-    into requests.
-    """
-    problem, data, unit = expected.problem, expected.data, expected.calibration().least_unit
-    trials = [expected.shuffled.trial(number) for number in range(len(cuts))]
-    loads = [(trial.start, np.split(trial.batches, cut)) for trial, cut in zip(trials, cuts, strict=True)]
-    suspects = []
-    for number in sorted(answers):
-        # The earlier trials are replayed too, since a fault may keep state from one to the next.
-        run = functools.partial(Planted.train, loads=loads[: number + 1], images=data.images, labels=data.labels)
-        suspects.append(_Suspect(trials[number], answers[number], unit, run))
-    right = Planted(problem.network, update_of(problem.network))
-    return _name(faults.in_training(right, problem.batch, suspects[-1].still(), rate_is_right), suspects)
+def _worst(attempts: Sequence[Attempt]) -> list[int]:
+    """Gives the places of the attempts that are over the limit, and at least those of the two worst."""
+    second_worst = sorted(attempt.score.value for attempt in attempts)[-2]
+    return [at for at, x in enumerate(attempts) if x.score.value > LIMIT or x.score.value >= second_worst]
 
 
 @np.errstate(all="ignore")
-def diagnose_inference(expected: Expected, answers: Mapping[int, Weights]) -> str:
-    """Says which known fault gives these logits, if any does."""
-    network, unit = expected.problem.network, expected.calibration().least_unit
-    suspects = []
-    for number in sorted(answers):
-        trial = expected.shuffled.trial(number)
-        images = expected.data.images[trial.batches.ravel()]
-        run = functools.partial(Planted.infer, weights=expected.weights(), images=images)
-        suspects.append(_Suspect(trial, answers[number], unit, run))
+def diagnose_training(network: Network, attempts: Sequence[Attempt], unit: float, rate_is_right: bool) -> str:
+    """Says which known fault gives the weights of one process's attempts, if any does."""
+    trials = [(attempt.trial, attempt.cuts) for attempt in attempts]
+    # The earlier trials are replayed too, since a fault may keep state from one to the next.
+    runs = [functools.partial(Planted.train, trials=trials[: at + 1]) for at in range(len(trials))]
+    suspects = [_Suspect(attempts[at], unit, runs[at]) for at in _worst(attempts)]
+    right, batch = Planted(network, update_of(network)), attempts[0].trial.batches.shape[1]
+    return _name(faults.in_training(right, batch, suspects[-1].still(), rate_is_right), suspects)
+
+
+@np.errstate(all="ignore")
+def diagnose_inference(network: Network, attempts: Sequence[Attempt], unit: float) -> str:
+    """Says which known fault gives the logits of these attempts, if any does."""
+    failed = [attempts[at] for at in _worst(attempts)]
+    suspects = [_Suspect(x, unit, functools.partial(Planted.infer, trial=x.trial)) for x in failed]
     return _name(faults.in_inference(Planted(network, update_of(network))), suspects)

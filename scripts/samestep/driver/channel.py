@@ -37,8 +37,11 @@ class BoundedLog:
         self._seen += len(chunk)
         self._tail = (self._tail + chunk)[-self.PART :]
 
+    def last_lines(self) -> str:
+        return "\n".join(self._tail.decode(errors="replace").splitlines()[-40:])
+
     def last_words(self) -> str:
-        lines = [line.strip() for line in self._tail.decode(errors="replace").splitlines()[-40:] if line.strip()]
+        lines = [line.strip() for line in self.last_lines().splitlines() if line.strip()]
         causes = [line for line in lines if re.search(r"error|panicked|exception|fatal", line, re.IGNORECASE)]
         return (causes or lines or [""])[-1][:300]
 
@@ -91,7 +94,7 @@ class Channel:
         self._spent += seconds
         for key, status in _REFUSALS.items():
             if key in reply:
-                raise CellError(status, " ".join(str(reply[key]).split())[:400] or f"{key} in {verb}")
+                raise CellError(status, " ".join(str(reply[key]).split())[:400] or f"{key} in {verb}", str(reply[key]))
         self._last_request_failed = False
         return reply, seconds
 
@@ -104,7 +107,7 @@ class Channel:
             # A child of the runner's can hold the pipes open after the runner has died.
             dead = self._child.poll() is not None
             if not self._drain(0 if dead else 0.5) and dead:
-                raise CellError("failed", self._cause_of_death(verb))
+                raise CellError("failed", self._cause_of_death(verb), self._log.last_lines())
         line, _, self._pending = self._pending.partition(b"\n")
         return line
 

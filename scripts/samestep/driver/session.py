@@ -1,12 +1,14 @@
 """The protocol's verbs, spoken to one live runner (docs/protocol.md)."""
 
 import contextlib
+import functools
 import math
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -16,15 +18,26 @@ from samestep.driver.channel import Channel
 from samestep.driver.launch import launch
 from samestep.errors import CellError
 from samestep.network.optimizers import MOMENTUM
-from samestep.plan.cells import Cell
+from samestep.plan.cells import Cell, Problem
 from samestep.prepare.builds import install
 from samestep.prepare.data import Split, write_raw
-from samestep.prepare.expected import Expected
 from samestep.reference import inputs
 from samestep.reference.model import Array, Weights
 from samestep.store.rounds import Slice
 
 M = TypeVar("M", bound=BaseModel)
+
+
+class Assignment(Protocol):
+    """A problem with the data that a runner is given for it."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    def handed_over(self, scratch: Path) -> Split: ...
+
+
+Opener = Callable[[Cell, Assignment], AbstractContextManager["Session"]]
 
 
 def setup_request(cell: Cell, data: Split) -> protocol.Setup:
@@ -66,10 +79,12 @@ def _read(reply: dict[str, Any], kind: type[M], complaint: str) -> M:
 class Session:
     """Methods that make the runner work return the seconds from request to reply."""
 
-    def __init__(self, cell: Cell, channel: Channel, scratch: Path, reply: dict[str, Any], startup_s: float) -> None:
+    def __init__(
+        self, cell: Cell, channel: Channel, scratch: Path, reply: dict[str, Any], startup_s: float, opener: Opener
+    ) -> None:
         self.cell, self.channel, self.startup_s = cell, channel, startup_s
         self.worked: list[Slice] = []  # each request to train or infer
-        self._scratch = scratch
+        self._scratch, self._opener = scratch, opener
         hello = _read(reply, protocol.Hello, "its reply to setup must give `version` and `device` as strings")
         self.version, self.device = hello.version[:80], hello.device[:80]
         self.device_name, self.details = hello.device_name, hello.details
@@ -77,10 +92,14 @@ class Session:
     def _ask(self, request: protocol.Request) -> tuple[dict[str, Any], float]:
         return self.channel.ask(**request.model_dump())
 
-    def again(self, cell: Cell, expected: Expected) -> "Session":
+    def again(self, cell: Cell, assignment: Assignment) -> "Session":
         """Sets the same process up for another network. Only `check --explore` does so, and never with protocol 1."""
-        reply, seconds = self._ask(setup_request(cell, expected.handed_over(self._scratch)))
-        return Session(cell, self.channel, self._scratch, reply, seconds)
+        reply, seconds = self._ask(setup_request(cell, assignment.handed_over(self._scratch)))
+        return Session(cell, self.channel, self._scratch, reply, seconds, self._opener)
+
+    def another(self, assignment: Assignment) -> AbstractContextManager["Session"]:
+        """Starts a second process of this runner, for another problem."""
+        return self._opener(self.cell.model_copy(update={"problem": assignment.problem, "extra": None}), assignment)
 
     def _written(self, batches: Array) -> dict[str, Any]:
         write_raw(path := self._scratch / "batches.i32", batches.astype("<i4"))
@@ -149,19 +168,25 @@ def _take(path: Path, shape: tuple[int, ...], what: str) -> Array:
 
 @contextlib.contextmanager
 def open_session(
-    cell: Cell, expected: Expected, log: Path, timeout: float, home: Path | None = None, any_device: bool = False
+    cell: Cell,
+    assignment: Assignment,
+    log: Path,
+    timeout: float,
+    home: Path | None = None,
+    any_device: bool = False,
 ) -> Iterator[Session]:
     """A fresh process, set up for the cell. Without a `home`, it starts with empty compilation caches."""
     assert cell.program
     installed = install(cell.program, log)
     with tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
-        request = setup_request(cell, expected.handed_over(scratch))
+        request = setup_request(cell, assignment.handed_over(scratch))
         start = time.perf_counter()
         channel = launch(cell.program, installed, cell.device, cell.threads, home or scratch / "home", log, timeout)
         with contextlib.closing(channel):
             hello, _ = channel.ask(**request.model_dump())
-            session = Session(cell, channel, scratch, hello, time.perf_counter() - start)
+            opener = functools.partial(open_session, log=log, timeout=timeout, any_device=any_device)
+            session = Session(cell, channel, scratch, hello, time.perf_counter() - start, opener)
             channel.family()
             if session.device != cell.device and not any_device:
                 name = f" ({session.device_name})" if session.device_name else ""

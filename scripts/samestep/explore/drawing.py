@@ -2,15 +2,11 @@
 
 import random
 from collections.abc import Collection
-from typing import Any
-
-from pydantic import TypeAdapter
 
 from samestep.network import grammar
 from samestep.network.layers import Shape
+from samestep.network.rewriting import LAYERS, Written
 from samestep.plan.manifests import Setup
-
-Written = dict[str, Any]  # a network or a layer, as in a settings file
 
 _ACTIVATIONS = ("relu", "tanh", "gelu")
 _BATCHES = (5, 7, 8, 13, 16, 33)
@@ -31,7 +27,6 @@ _BY_RANK = {
         *_ACTIVATIONS,
     ),
 }
-_LAYERS: TypeAdapter[grammar.Layers] = TypeAdapter(grammar.Layers)
 
 
 class _Drawer:
@@ -92,7 +87,7 @@ class _Drawer:
 
 
 def output(layer: Written | str, shape: Shape) -> Shape:
-    return grammar.fit(_LAYERS.validate_python([layer]), shape, grammar.Sizes(0, 0, False))[-1].output
+    return grammar.fit(LAYERS.validate_python([layer]), shape, grammar.Sizes(0, 0, False))[-1].output
 
 
 def draw_network(seed: int, number: int, image: Shape, setup: Setup, with_text: bool = True) -> Written:

@@ -3,21 +3,24 @@
 import contextlib
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from samestep.driver.session import Session, open_session
 from samestep.errors import CellError, Status, UserError
-from samestep.explore.drawing import Written, draw_network, draw_usual_network
+from samestep.explore.drawing import draw_network, draw_usual_network
 from samestep.explore.shrinking import kinds_in, shrink, traits, without
 from samestep.measure.checks import check_parity
-from samestep.plan.cells import Cell, Outcome
+from samestep.network.rewriting import Written, written_layers
+from samestep.plan.cells import Cell, Outcome, Problem
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.plan.sides import parse_version
 from samestep.reference.parity import under_sgd
+from samestep.reference.scores import Attempt
 from samestep.tasks import make_task
 from samestep.tasks.task import Task
 
@@ -31,7 +34,8 @@ _REUSES = 25
 class Finding:
     network: Written
     outcome: Outcome
-    drawn: list[int] = field(default_factory=list)  # the numbers of the networks that showed it
+    drawn: list[str] = field(default_factory=list)  # the networks that showed it
+    printed: str = ""  # the framework's or its compiler's own error
 
     @property
     def culprits(self) -> set[str]:
@@ -41,6 +45,25 @@ class Finding:
     def kind(self) -> tuple[object, ...]:
         """What two findings share if they are one fault."""
         return self.outcome.status, self.network["task"], self.network["optimizer"], traits(self.network["layers"])
+
+
+class Case(NamedTuple):
+    """One network in a fresh process, with as much as that got to say."""
+
+    cell: Cell
+    task: Task
+    version: str = ""
+    details: Mapping[str, str] = {}
+    attempts: Sequence[Attempt] = ()
+
+
+def written_network(problem: Problem) -> Written:
+    """Gives a problem's network as a settings file has it."""
+    network = problem.network
+    optimizer = "sgd" if network.optimizer.name == "sgd" else network.optimizer.model_dump(mode="json")
+    written: Written = {"context": network.context} if network.context else {}
+    written |= {"task": network.task, "optimizer": optimizer, "learning_rate": network.learning_rate}
+    return written | {"batch": problem.batch, "layers": written_layers(network.layers)}
 
 
 def selector(cell: Cell, settings: Settings) -> str:
@@ -63,6 +86,8 @@ class Explorer(contextlib.ExitStack):
         self._reuses, self._outcomes = 0, dict[str, Outcome]()
         self.counts, self.findings = Counter[str](), list[Finding]()
         self.unfinished: Finding | None = None  # the smallest failure so far, while a network is being shrunk
+        self.case: Case | None = None  # the last that was given a fresh process
+        self._printed = ""  # by the last that broke down
 
     def _problems(self, network: Written) -> Iterator[tuple[Cell, Task]]:
         (cell,) = select_cells(self._settings.replace(models=NAME, networks={NAME: network}), self._machine)
@@ -86,14 +111,16 @@ class Explorer(contextlib.ExitStack):
         return False
 
     def _fault(self, cell: Cell, task: Task, explain: bool) -> str:
-        if self._passes_in_the_last_process(cell, task):
+        if not explain and self._passes_in_the_last_process(cell, task):
             return ""
         self.close()
-        self._session, self._reuses = None, 0
+        self._session, self._reuses, self.case = None, 0, Case(cell, task)
         opening = open_session(cell, task, self._log, self._settings.timeout, any_device=self._any_device)
-        fault = check_parity(session := self.enter_context(opening), task, explain).fault
-        self._session = session
-        return fault
+        session = self.enter_context(opening)
+        self.case = Case(cell, task, session.version, session.details)
+        checked = check_parity(session, task, explain)
+        self._session, self.case = session, self.case._replace(attempts=checked.attempts)
+        return checked.fault
 
     def outcome(self, network: Written, explain: bool = False) -> Outcome:
         if explain or repr(network) not in self._outcomes:
@@ -102,7 +129,7 @@ class Explorer(contextlib.ExitStack):
                 fault = next((lead + x for lead, x in zip(("", "under SGD, "), faults, strict=False) if x), "")
                 found = Outcome(status="wrong" if fault else "ok", reason=fault)
             except CellError as error:
-                found = Outcome(status=error.status, reason=error.reason)
+                found, self._printed = Outcome(status=error.status, reason=error.reason), error.printed
             except UserError as error:  # a shrunken network's shapes may no longer fit
                 found = Outcome(status="unsupported", reason=str(error))
             self._outcomes[repr(network)] = found
@@ -121,26 +148,32 @@ class Explorer(contextlib.ExitStack):
             if earlier.outcome.status == status and self.outcome(rest).status == "ok":
                 return earlier
         smallest = shrink(network, self._still_fails)
-        found = Finding(smallest, self.outcome(smallest, explain=True))
+        self._printed = ""
+        found = Finding(smallest, self.outcome(smallest, explain=True), printed=self._printed)
         if twin := next((x for x in self.findings if x.kind == found.kind), None):
             return twin
         self.findings.append(found)
         return found
 
+    def examine(self, network: Written, name: str) -> Outcome:
+        """Tries a network, and shrinks it if it fails."""
+        outcome = self.outcome(network)
+        if outcome.status == "unavailable":
+            raise CellError(outcome.status, outcome.reason)
+        self.counts[outcome.status] += 1
+        if outcome.status in _BROKEN:
+            print(f"{name}: {outcome.status}; shrinking it", file=sys.stderr, flush=True)
+            self.unfinished = Finding(network, outcome, [name])
+            self._finding_for(network, outcome.status).drawn.append(name)
+            self.unfinished = None
+        return outcome
+
     def explore(self, count: int) -> None:
-        """Tries so many networks, and shrinks each one that fails."""
+        """Examines so many drawn networks."""
         cell, with_text = self._cell, self._settings.text_file is not None
         assert cell.program
         for number in range(count):
             drawing = (self._settings.seed, number, cell.problem.dataset.shape, cell.program.setup)
             if self.outcome(network := draw_network(*drawing, with_text)).status == "unsupported":
                 network = draw_usual_network(*drawing)
-            outcome = self.outcome(network)
-            if outcome.status == "unavailable":
-                raise CellError(outcome.status, outcome.reason)
-            self.counts[outcome.status] += 1
-            if outcome.status in _BROKEN:
-                print(f"Network {number + 1} of {count}: {outcome.status}; shrinking it", file=sys.stderr, flush=True)
-                self.unfinished = Finding(network, outcome, [number + 1])
-                self._finding_for(network, outcome.status).drawn.append(number + 1)
-                self.unfinished = None
+            self.examine(network, f"Network {number + 1} of {count}")

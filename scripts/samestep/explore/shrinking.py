@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from samestep.explore.drawing import Written
+from samestep.network.rewriting import Written
 
 Layers = list[Any]
 
-_PLAINEST = {"stride": 1, "padding": 0, "kernel": 1, "channels": 1, "heads": 1, "units": 5, "bias": True}
+_PLAINEST = {"stride": 1, "padding": 0, "kernel": 1, "channels": 1, "heads": 1, "units": 5, "width": 8, "bias": True}
+_FEW = 8  # samples in a batch, and places in a window of text
 
 
 def _parts(layer: Written | str) -> tuple[str, Any]:
@@ -64,6 +65,7 @@ def _plainer(layers: Layers) -> Iterator[Layers]:
 def _smaller(network: Written) -> Iterator[Written]:
     """Yields the networks that are one step simpler, the boldest steps first. Not all of them have shapes that fit."""
     *layers, last = network["layers"]
+    yield from (network | {key: _FEW} for key in ("batch", "context") if network.get(key, 0) > _FEW)
     if network["optimizer"] != "sgd":
         yield network | {"optimizer": "sgd", "learning_rate": 0.01}
     for simpler in (*_fewer(layers), *_plainer(layers)):

@@ -66,7 +66,8 @@ class Process(contextlib.ExitStack):
         self._session = session = self.enter_context(opening)
         self._memory = MemoryWatch(session.channel)
         self._facts |= self._description(session)
-        checked = check_parity(session, task)
+        earlier = (round_.parity.rounding for round_ in self.entry.rounds if round_.parity)
+        checked = check_parity(session, task, rounding=next(filter(None, earlier), ""))
         self._facts |= {"parity": checked.parity, "first_step_s": checked.first_step_s, "check_s": checked.seconds}
         _refuse(checked.fault)
         task.refuse_early_replies(session)
@@ -104,9 +105,9 @@ class Process(contextlib.ExitStack):
         problem = parity.under_sgd(self.cell.problem)
         if not problem or "sgd" not in self.cell.program.setup.optimizers:
             return
-        cell, task = self.cell.model_copy(update={"problem": problem}), replace(self._task, problem=problem)
+        task = replace(self._task, problem=problem)
         task.calibration()
-        with open_session(cell, task, self._log, self._rules.timeout, any_device=self._rules.any_device) as session:
+        with self._session.another(task) as session:
             checked = check_parity(session, task, rate_is_right=True)
         self._facts["under_sgd"] = checked.parity
         _refuse(checked.fault and f"under SGD, {checked.fault}")
@@ -156,7 +157,7 @@ class Process(contextlib.ExitStack):
         """Checks a timed slice that was drawn from those since the last verification."""
         with self.lane.turn():
             cold_s = max(self.findings.cold_s, time_cold(self._session.worked, _COLD_IN_VISITS))
-            verify(self._session, self._task, self.lane.sample())
+            verify(self._session, self._task, self.lane.sample(), self._facts["parity"])
             self.find(verified=True, cold_s=cold_s)
             if self.visits_left:
                 self.lane.restart()

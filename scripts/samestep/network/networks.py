@@ -15,7 +15,7 @@ from samestep.network.grammar import Layers, LayerSpec
 from samestep.network.layers import Conv, Dense, Layer, Shape, Tensor, walk
 from samestep.network.optimizers import Optimizer, Sgd
 from samestep.schema import AnyCase, Frozen, Size, Written
-from samestep.terms import BASIC_LAYER_TYPES, TaskName
+from samestep.terms import BASIC_LAYER_TYPES, Convention, TaskName
 
 
 def _uses_hidden(specs: Iterable[LayerSpec]) -> bool:
@@ -52,6 +52,7 @@ class Network(Frozen):
     context: int = 0
     steps: int | None = None  # of the full training, in place of the setting `epochs`
     training_batch: int | None = None  # for `infer`: the batch with which the reference trains its weights
+    conventions: tuple[Convention, ...] = ()  # the runner's; they do not make it another network
 
     @property
     def label(self) -> str:
@@ -76,6 +77,11 @@ class Network(Frozen):
         """The optimiser that a runner must have. One that only infers needs none, and is told of the plain one."""
         return self.optimizer if self.trains else Sgd()
 
+    def following(self, conventions: Iterable[Convention]) -> "Network":
+        """Gives the network with those of a runner's conventions that concern it."""
+        concerned = {"epsilon-hat": self.runners_optimizer.name == "adamw"}
+        return self.model_copy(update={"conventions": tuple(name for name in conventions if concerned[name])})
+
     @property
     def is_plain(self) -> bool:
         """Whether it has only the basic layers, with their biases, and needs no optimiser but SGD."""
@@ -84,17 +90,22 @@ class Network(Frozen):
     @property
     def key(self) -> str:
         """A digest of what it computes."""
-        training = self.model_dump(exclude={"name", "hidden", "layers"}, exclude_defaults=True)
+        training = self.model_dump(exclude={"name", "hidden", "layers", "conventions"}, exclude_defaults=True)
         return digest(training | {"layers": [layer.model_dump() for layer in self.layers]})
+
+    @property
+    def named_layers(self) -> dict[str, Layer]:
+        """Each layer by its name, such as `conv2`, in the order of the forward pass."""
+        seen, named = Counter[str](), {}
+        for layer in walk(self.layers):
+            seen[layer.type] += 1
+            named[f"{layer.type}{seen[layer.type]}"] = layer
+        return named
 
     @property
     def tensors(self) -> dict[str, Tensor]:
         """Each tensor by its full name, such as `conv2.bias`, in the order of a weights file."""
-        seen, tensors = Counter[str](), dict[str, Tensor]()
-        for layer in walk(self.layers):
-            seen[layer.type] += 1
-            tensors |= {f"{layer.type}{seen[layer.type]}.{tensor.name}": tensor for tensor in layer.tensors}
-        return tensors
+        return {f"{name}.{x.name}": x for name, layer in self.named_layers.items() for x in layer.tensors}
 
     @property
     def parameters(self) -> dict[str, Shape]:

@@ -21,7 +21,7 @@ METHOD = 3
 _DECIDING: dict[str, Any] = {
     **dict.fromkeys(("command", "options", "variables"), True),
     "build": {"command", "cargo", "variables"},
-    "deviation": {"limit", "layers", "tasks"},
+    "deviation": {"limit", "layers", "optimizers", "tasks"},
 }
 
 
@@ -38,7 +38,8 @@ class Problem(Frozen):
 
     @property
     def key(self) -> str:
-        return digest(self.network.key, self.dataset.digest, self.model_dump(exclude={"network", "dataset"}))
+        settings = self.model_dump(exclude={"network", "dataset"})
+        return digest(self.network.key, self.dataset.digest, settings, *self.network.conventions)
 
 
 class Program(Frozen):
@@ -81,6 +82,7 @@ class Cell(Frozen):
     own_network: bool = False  # the user's, whatever its name
     may_cut_training: bool = False  # the user gave no `epochs`, so a slow runner need not train to the end
     warm_up_s: float = 0  # of work, before its first process is timed
+    changes: tuple[str, ...] = ()  # the runner's workarounds and rewrites that concern it; a stock row has none
     program: Program | None  # None if the outcome is known without running
     outcome: Outcome | None = None
     pacer: Program | None = None

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat, StringConstraints
 
 from samestep import paths
 from samestep.errors import UserError
 from samestep.hardware.nvidia import GpuNeeds
+from samestep.network.networks import Network
 from samestep.schema import AnyCase, Frozen, Many, Name, Written, read_yaml, validate
 from samestep.terms import (
     BASIC_LAYER_TYPES,
+    OPTIMIZERS,
     PLATFORMS,
+    Convention,
     Device,
     Extra,
     LayerType,
@@ -23,6 +26,8 @@ from samestep.terms import (
 )
 
 MANIFEST = "runner.yaml"
+
+Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Cargo(Written):
@@ -39,13 +44,40 @@ class Build(Written):
     unavailable: dict[str, str] = Field(default_factory=dict)  # text in a failed build's log -> the row's reason
 
 
-class Deviation(Written):
-    """A framework's known rounding or tie-breaking, which the report marks."""
+class Scoped(Written):
+    """Base of what concerns only some networks."""
+
+    layers: Many[AnyCase[LayerType]] = ()  # it applies only to networks with one of these
+    optimizers: Many[AnyCase[OptimizerName]] = OPTIMIZERS
+    tasks: Many[AnyCase[TaskName]] = ("train", "infer")
+
+    def concerns(self, network: Network) -> bool:
+        has_a_layer = not self.layers or not network.kinds.isdisjoint(self.layers)
+        return has_a_layer and network.task in self.tasks and network.runners_optimizer.name in self.optimizers
+
+
+class Deviation(Scoped):
+    """A framework's convention that the reference cannot follow, and so has a limit of its own."""
 
     reason: str
     limit: PositiveFloat
-    layers: Many[AnyCase[LayerType]] = ()  # it applies only to networks with one of these
     tasks: Many[AnyCase[TaskName]] = ("train",)
+
+
+class Change(Scoped):
+    """A workaround or a rewrite: something that the framework's own layers and documented switches do not give."""
+
+    what: Sentence
+    platforms: Many[AnyCase[Platform]] = PLATFORMS
+
+
+def _listed(changes: object) -> list[object]:
+    """One change may stand alone."""
+    return list(changes) if isinstance(changes, list | tuple) else [changes] if changes else []
+
+
+def _long_form(change: object) -> object:
+    return {"what": change} if isinstance(change, str) else change
 
 
 class Setup(Written):
@@ -68,8 +100,13 @@ class Setup(Written):
     gpu: GpuNeeds = Field(default_factory=GpuNeeds)
     precisions: Many[AnyCase[Precision]] = ("fp32",)
     abilities: Many[AnyCase[Literal[Extra, "peak"]]] = ()
+    conventions: dict[AnyCase[Convention], Sentence] = Field(default_factory=dict)  # each with its source
     deviation: Deviation | None = None
+    changes: tuple[Annotated[Change, BeforeValidator(_long_form)], ...] = ()
     unsupported: str = ""
+
+    def changes_for(self, network: Network, platform: Platform) -> tuple[str, ...]:
+        return tuple(x.what for x in self.changes if x.concerns(network) and platform in x.platforms)
 
 
 class Contrast(Written):
@@ -91,6 +128,7 @@ class Description(Written):
     only_if_named_on_cpu: Many[Name] = ()
     contrast: Contrast | None = None
     expect: dict[Name, AnyCase[Literal["wrong", "unsupported", "unavailable"]]] = Field(default_factory=dict)
+    findings: dict[Name, Name] = Field(default_factory=dict)  # by model: the page of docs/findings that explains it
     candidate: str = ""
 
 
@@ -141,7 +179,9 @@ def read_manifest(path: Path) -> list[Runner]:
         about = validate(Description, {"framework": path.parent.name} | said, origin)
         setups = {}
         for device, own in devices.items():
-            merged = _merge(top, shared_devices.get(device, {}), variant, own)
+            levels = (top, shared_devices.get(device, {}), variant, own)
+            # Changes add up, so that a variant's own cannot hide its device's.
+            merged = _merge(*levels) | {"changes": [x for level in levels for x in _listed(level.get("changes"))]}
             setups[device] = validate(Setup, {key: merged[key] for key in merged if key not in said}, origin)
         runner = {"name": name, "folder": path.parent, "about": about, "setups": {} if about.candidate else setups}
         runners.append(validate(Runner, runner | {"devices": tuple(setups)}, origin))

@@ -135,6 +135,10 @@ def select_cells(
         except CellError as error:
             outcome = Outcome(status=error.status, reason=error.reason)
             return Cell.model_validate(known | {"program": None, "outcome": outcome})
+        known |= {
+            "problem": problem.model_copy(update={"network": problem.network.following(setup.conventions)}),
+            "changes": setup.changes_for(problem.network, machine.platform),
+        }
         return Cell.model_validate(
             known | {"program": program, "extra": extra, "pacer": pacer if device == "cpu" else None}
         )

@@ -51,6 +51,13 @@ def split_in(folder: Path, name: str, shape: tuple[int, ...]) -> Split:
     return Split(folder / f"{name}-images.f32", folder / f"{name}-labels.i32", shape)
 
 
+def write_split(folder: Path, images: NDArray[np.float32], labels: NDArray[np.int32]) -> Split:
+    split = split_in(folder, "data", images.shape[1:])
+    write_raw(split.images_path, images.astype("<f4"))
+    write_raw(split.labels_path, labels.astype("<i4"))
+    return split
+
+
 def _read(dataset: Dataset, log: Path) -> tuple[Arrays, Dataset]:
     """The arrays, and what they turn out to be."""
     if not dataset.is_text:

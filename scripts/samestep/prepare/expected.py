@@ -4,9 +4,8 @@ import functools
 import math
 import shutil
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
@@ -18,7 +17,8 @@ from samestep.prepare import cache
 from samestep.prepare.data import Split, split_in, write_raw
 from samestep.reference import inputs, training
 from samestep.reference.model import Array, Weights
-from samestep.reference.parity import Calibration, Trial
+from samestep.reference.parity import Calibration
+from samestep.reference.scores import Samples, Trial
 from samestep.reference.training import Ending
 
 
@@ -66,6 +66,10 @@ class Expected(ABC):
     def data(self) -> Split:
         """What the runner draws its batches from."""
 
+    @property
+    def samples(self) -> Samples:
+        return Samples(self.data.images, self.data.labels)
+
     @abstractmethod
     def weights(self) -> Weights:
         """Gives the weights to time with."""
@@ -79,7 +83,7 @@ class Expected(ABC):
         """Runs the trials in the reference."""
 
     @abstractmethod
-    def _trial_from(self, number: int, batches: Array, stored: Weights) -> Trial:
+    def _trial_from(self, number: int, batches: Array, samples: Samples, stored: Weights) -> Trial:
         """Rebuilds a trial from the arrays that the cache holds of it."""
 
     def sound_ending(self, weights: Weights) -> Ending:
@@ -109,11 +113,6 @@ class Expected(ABC):
         """Gives a cache entry for what depends on the trials alone, and not on the full training's length or order."""
         return reference_entry(kind, self._problem_of_trials())
 
-    @property
-    def shuffled(self) -> Self:
-        """The same with shuffling, under which the trials' batches are indices into the data set itself."""
-        return replace(self, problem=self.problem.model_copy(update={"shuffle": True}))
-
     def calibration(self) -> Calibration:
         return Calibration.model_validate_json((self._trials() / "calibration.json").read_bytes())
 
@@ -123,10 +122,11 @@ class Expected(ABC):
     def trial(self, number: int) -> Trial:
         """Gives a trial, with its batches as indices into `handed_over()`."""
         batches = self._batches()
+        samples = self.samples.take(batches[number])
         if not self.problem.shuffle:
             batches = self.data.count + np.arange(batches.size, dtype="<i4").reshape(batches.shape)
         with np.load(self._trials() / f"{number}.npz") as stored:
-            return self._trial_from(number, batches[number], list(stored.values()))
+            return self._trial_from(number, batches[number], samples, list(stored.values()))
 
     def handed_over(self, scratch: Path) -> Split:
         """Gives the runner's data. If batches are contiguous, the trials' samples follow the data set in order."""

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
-from samestep.analyse.leaders import Frameworks, lead
+from samestep.analyse.leaders import Frameworks, changed_row_beside, lead, lines_of
 from samestep.analyse.rows import Row, grouped
 from samestep.analyse.studies import pairs_of
 from samestep.analyse.timeline import undecided
@@ -42,9 +42,9 @@ def _open_in(contest: Sequence[Row], goal: float) -> Iterator[Weighted]:
         for rival in found.undecided:
             if _contends(rival, found.row) or rival is found.next_best:
                 yield from _both_sides(found.row, rival, _HEADLINE)
-    for best, *variants in grouped(contest, lambda row: row.entry.framework).values():
-        if _is_wide(best, goal):
-            yield best, _SEEN
+    for own in lines_of(contest, Frameworks()).values():
+        best, *variants = [row for row in own if row.is_stock] or own
+        yield from ((row, _SEEN) for row in (best, changed_row_beside(own)) if row and _is_wide(row, goal))
         yield from ((row, _CONTENDER) for row in variants if _contends(row, best))
     yield from ((row, _NEIGHBOUR) for row in contest if len(row.entry.rounds) < LEAST_ROUNDS)
     for row, neighbour in itertools.pairwise(contest):

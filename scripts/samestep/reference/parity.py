@@ -2,33 +2,32 @@
 
 import math
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from samestep.network import optimizers
-from samestep.network.layers import Tensor
 from samestep.network.networks import Network
+from samestep.network.rewriting import has_switches
 from samestep.plan.cells import Problem
 from samestep.reference import inputs, model
-from samestep.reference.model import Array, Trainer, Weights
+from samestep.reference.model import Arithmetic, Array, Trainer, Weights
 from samestep.reference.rounding import ARITHMETIC
-from samestep.reference.scores import Score as Score
-from samestep.reference.scores import Trial as Trial
-from samestep.reference.scores import median_score as median_score
-from samestep.reference.undone import undone_weights
-from samestep.reference.updates import AdamW, State, Update, update_of
+from samestep.reference.scores import Samples, Trial
+from samestep.reference.updates import Update, update_of
 from samestep.schema import Frozen
 
 TRIALS = 3
 STEPS = 3  # one step cannot see momentum; by twenty, correct CNNs have drifted apart
 LIMIT = 16.0
 MARGIN = 1e-6
-_EMULATED_SCORE = 4  # what the reference scores in the runner's own precision, where storage does not set the unit
+EMULATED_SCORE = 4  # what the reference scores in the runner's own precision, where storage does not set the unit
 _CANDIDATES = 8  # batches, where samples cannot be screened one by one
-_NOISE = 2.0**-21  # of a gradient's root mean square
+_NEAR_ZERO = 0.01  # of a tensor's gradient, for one of its elements
+_CANCELLED = 1e-3  # of the usual tensor's gradient
 _SGD_RATE = 0.05
 _WIDEST_AT_THAT_RATE = 640  # inputs of a layer
 
@@ -37,6 +36,7 @@ class Calibration(Frozen):
     least_unit: float  # of relative error
     planted: str
     planted_score: float
+    screened: bool = False  # the network has switches, and rounding can flip none in these trials
 
 
 def under_sgd(problem: Problem) -> Problem | None:
@@ -48,53 +48,78 @@ def under_sgd(problem: Problem) -> Problem | None:
         return None
     widest = max(math.prod(tensor.shape[1:]) for tensor in problem.network.tensors.values())
     rate = _SGD_RATE * min(1, _WIDEST_AT_THAT_RATE / widest)
-    network = problem.network.model_copy(update={"optimizer": optimizers.Sgd(), "learning_rate": rate})
-    return problem.model_copy(update={"network": network, "epochs": 0})
+    changes = {"optimizer": optimizers.Sgd(), "learning_rate": rate, "conventions": ()}
+    return problem.model_copy(update={"network": problem.network.model_copy(update=changes), "epochs": 0})
 
 
-def _screened_batch(network: Network, weights: Weights, images: Array, batch: int, random: Any) -> Array:
-    """Samples clear of every switch; in a network so large that few are, the clearest that were drawn."""
-    if "batchnorm" in network.kinds:  # each sample then depends on the others
+def _screened_batch(network: Network, weights: Weights, images: Array, batch: int, random: Any) -> tuple[Array, bool]:
+    """Draws samples that are clear of every switch, or else the clearest that it finds, and says which.
+
+    With batch norm, a sample depends on the others, and on sums that may round by more than the margin.
+    """
+    if "batchnorm" in network.kinds:
         best, widest = np.empty(0, int), -1.0
         for candidate in random.randint(len(images), size=(_CANDIDATES, batch)):
             if widest <= MARGIN and (margin := model.margins(network, weights, images[candidate]).min()) > widest:
                 best, widest = candidate, margin
-        return best
+        return best, False
     drawn, clearance = np.empty(0, int), np.empty(0)
     while (clearance > MARGIN).sum() < batch and len(drawn) < 20 * max(batch, 16):
         more = random.randint(len(images), size=max(batch, 16))
         drawn = np.concatenate([drawn, more])
         clearance = np.concatenate([clearance, model.margins(network, weights, images[more])])
-    return drawn[np.argsort(-np.minimum(clearance, MARGIN), kind="stable")[:batch]]
+    clearest = np.argsort(-np.minimum(clearance, MARGIN), kind="stable")[:batch]
+    return drawn[clearest], bool((clearance[clearest] > MARGIN).all())
 
 
 def _well_defined(trainer: Trainer) -> Weights:
-    """Which elements Adam has moved by their gradient. Where that is near zero, it blows rounding up into a step."""
-    usual = [float(np.sqrt(state.second.mean())) for state in trainer.states]
-    masks, undone = [], undone_weights(trainer.network)
-    for (name, tensor), state, own in zip(trainer.network.tensors.items(), trainer.states, usual, strict=True):
-        mask = np.sqrt(state.second) > max(0.01 * own, 1e-5 * max(usual))
-        # A running mean follows any bias before it. The check under SGD counts all that is left out here.
-        counted = tensor.name != "running_mean" and name not in (*undone, *undone.values())
-        masks.append((mask if tensor.trained else np.ones(tensor.shape, bool)) & counted)
-    return masks
+    """Which elements Adam has moved by their gradient. Where that is near zero, it blows rounding up into a step.
+
+    Running statistics follow those steps, so none of them counts. The check under SGD counts all that is left out here.
+    """
+    roots = [np.sqrt(state.second) for state in trainer.states]
+    sizes = [float(np.sqrt(state.second.mean())) for state in trainer.states]
+    tensors = trainer.network.tensors.values()
+    usual = statistics.median_high([size for size, tensor in zip(sizes, tensors, strict=True) if tensor.trained])
+    return [root > max(_NEAR_ZERO * size, _CANCELLED * usual) for root, size in zip(roots, sizes, strict=True)]
 
 
-def _training_trial(problem: Problem, images: Array, labels: Array, number: int) -> Trial:
-    network, start = problem.network, inputs.initial_weights(problem.network, problem.seed, number)
-    exact, random, batches, masks = Trainer(network, start), inputs.generator(problem.seed, 3, number), [], []
-    for _ in range(STEPS):
-        batches.append(_screened_batch(network, exact.weights, images, problem.batch, random))
-        exact.step(images[batches[-1]], labels[batches[-1]])
-        masks += [_well_defined(exact)] if isinstance(network.optimizer, optimizers.AdamW) else []
+def _trained(network: Network, start: Weights, data: Samples, steps: int, choose: Callable[[Weights], Array]) -> Trial:
+    """Trains in float64. `choose` gives each step's batch, from the weights before it."""
+    exact, batches, masks = Trainer(network, start), [], []
+    for _ in range(steps):
+        batches.append(choose(exact.weights))
+        exact.step(*data.take(batches[-1]))
+        if isinstance(network.optimizer, optimizers.AdamW):
+            masks.append(_well_defined(exact))
     change = [(end - begin).astype(np.float32) for end, begin in zip(exact.weights, start, strict=True)]
-    counted = [np.all(steps, axis=0) for steps in zip(*masks, strict=True)]
-    return training_trial(network, np.array(batches, "<i4"), start, change, counted)
+    counted = [np.all(by_step, axis=0) for by_step in zip(*masks, strict=True)]
+    rows = np.array(batches, "<i4")
+    return Trial(start, rows, data.take(rows), list(network.parameters), start, change, counted or None)
 
 
-def training_trial(network: Network, batches: Array, start: Weights, change: Weights, counted: Weights) -> Trial:
-    cancelling = bool(network.kinds & {"batchnorm", "layernorm", "attention"})
-    return Trial(list(network.parameters), batches, start, change, counted or None, cancelling, undone_weights(network))
+def training_trial(network: Network, start: Weights, data: Samples, batches: Array) -> Trial:
+    remaining = iter(batches)
+    return _trained(network, start, data, len(batches), lambda _: next(remaining))
+
+
+def inference_trial(network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
+    samples = data.take(batches)
+    logits = model.logits(network, weights, samples.images)
+    return Trial(weights, batches.astype("<i4"), samples, ["logits"], [np.zeros_like(logits)], [logits])
+
+
+def emulated_training(network: Network, trial: Trial, arithmetic: Arithmetic, update: Update | None = None) -> Weights:
+    return Trainer(network, trial.weights, arithmetic, update).run(*trial.samples, trial.own_batches)
+
+
+def emulated_inference(network: Network, trial: Trial, arithmetic: Arithmetic) -> Weights:
+    return [model.logits(network, trial.weights, trial.samples.images, arithmetic)]
+
+
+def least_unit(trial: Trial, emulated: Weights) -> float:
+    """Gives the relative error that scores 1, from the reference's own answer in the runner's precision."""
+    return max(error for error, _ in trial.score(emulated).tensors.values()) / EMULATED_SCORE
 
 
 def _planted(problem: Problem) -> tuple[str, Update]:
@@ -106,59 +131,40 @@ def _planted(problem: Problem) -> tuple[str, Update]:
 
 
 def _calibration(
-    trials: Sequence[Trial], emulated: Sequence[Score], planted: str, faulty: Sequence[Weights]
+    trials: Sequence[Trial], emulated: Sequence[Weights], planted: str, faulty: Sequence[Weights]
 ) -> Calibration:
-    errors = [max(error for error, _ in score.tensors.values()) for score in emulated]
-    unit = statistics.median(errors) / _EMULATED_SCORE
+    unit = statistics.median(map(least_unit, trials, emulated))
     scores = [trial.score(answer, unit).value for trial, answer in zip(trials, faulty, strict=True)]
     return Calibration(least_unit=unit, planted=planted, planted_score=statistics.median(scores))
 
 
-@dataclass(frozen=True)
-class _NoisyAdamW(AdamW):
-    """Adds to each gradient what another order of summing would leave in it."""
-
-    random: np.random.RandomState
-
-    def apply(self, tensor: Tensor, weight: Array, gradient: Array, state: State) -> None:
-        noise = _NOISE * np.sqrt(np.mean(gradient**2)) * self.random.standard_normal(gradient.shape)
-        super().apply(tensor, weight, gradient + noise.astype(gradient.dtype), state)
-
-
-def _emulated_update(problem: Problem, number: int) -> Update:
-    """The update with which the reference repeats a trial in the cell's precision, to learn what rounding costs.
-
-    A batch norm cancels the gradients of a feature that is alike in all samples, such as an image's blank corner.
-    Adam turns what rounding leaves of them into steps, which matter once a later batch differs there.
-    """
-    update = update_of(problem.network)
-    if isinstance(update, AdamW) and "batchnorm" in problem.network.kinds:
-        return _NoisyAdamW(**vars(update), random=inputs.generator(problem.seed, 6, number))
-    return update
-
-
-def training_trials(problem: Problem, images: Array, labels: Array) -> tuple[list[Trial], Calibration]:
+def training_trials(problem: Problem, data: Samples) -> tuple[list[Trial], Calibration]:
     network, (planted, fault) = problem.network, _planted(problem)
-    trials, emulated, faulty = [], [], []
+    trials, clear = [], []
+
+    def choose(random: Any, weights: Weights) -> Array:
+        batch, is_clear = _screened_batch(network, weights, data.images, problem.batch, random)
+        clear.append(is_clear)
+        return batch
+
     for number in range(TRIALS):
-        trials.append(trial := _training_trial(problem, images, labels, number))
-        rounded = Trainer(network, trial.start, ARITHMETIC[problem.precision], _emulated_update(problem, number))
-        emulated.append(trial.score(rounded.run(images, labels, trial.batches)))
-        faulty.append(Trainer(network, trial.start, ARITHMETIC["fp32"], fault).run(images, labels, trial.batches))
-    return trials, _calibration(trials, emulated, planted, faulty)
+        start, random = inputs.initial_weights(network, problem.seed, number), inputs.generator(problem.seed, 3, number)
+        trials.append(_trained(network, start, data, STEPS, partial(choose, random)))
+    emulated = [emulated_training(network, trial, ARITHMETIC[problem.precision]) for trial in trials]
+    faulty = [emulated_training(network, trial, ARITHMETIC["fp32"], fault) for trial in trials]
+    calibration = _calibration(trials, emulated, planted, faulty)
+    return trials, calibration.model_copy(update={"screened": has_switches(network) and all(clear)})
 
 
-def inference_trials(problem: Problem, weights: Weights, images: Array) -> tuple[list[Trial], Calibration]:
+def inference_trials(problem: Problem, weights: Weights, data: Samples) -> tuple[list[Trial], Calibration]:
     """Logits are continuous across every switch, so these batches need no screening."""
-    network, trials, emulated, faulty = problem.network, [], [], []
+    network, trials = problem.network, []
     for number in range(TRIALS):
-        batches = inputs.generator(problem.seed, 3, number).randint(len(images), size=(STEPS, problem.batch))
-        chosen = images[batches.ravel()]
-        exact = model.logits(network, weights, chosen)
-        trial = Trial(["logits"], batches.astype("<i4"), [np.zeros_like(exact)], [exact])
-        trials.append(trial)
-        emulated.append(trial.score([model.logits(network, weights, chosen, ARITHMETIC[problem.precision])]))
-        fp32 = problem.precision == "fp32"
-        faulty.append([model.logits(network, weights, chosen, ARITHMETIC["tf32"]) if fp32 else exact * 1.05])
-    planted = "TF32 rounding" if problem.precision == "fp32" else "logits off by 5%"
+        batches = inputs.generator(problem.seed, 3, number).randint(len(data.images), size=(STEPS, problem.batch))
+        trials.append(inference_trial(network, weights, data, batches))
+    emulated = [emulated_inference(network, trial, ARITHMETIC[problem.precision]) for trial in trials]
+    if problem.precision == "fp32":
+        planted, faulty = "TF32 rounding", [emulated_inference(network, x, ARITHMETIC["tf32"]) for x in trials]
+    else:
+        planted, faulty = "logits off by 5%", [[1.05 * trial.change[0]] for trial in trials]
     return trials, _calibration(trials, emulated, planted, faulty)

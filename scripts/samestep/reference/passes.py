@@ -125,14 +125,15 @@ def flatten(x: Array, layer: layers.Plain, _: Own) -> Passed:
 def _normalised(x: Array, axis: int, epsilon: float, own: Own, correction: int) -> Passed:
     """Normalises a matrix along one axis, then scales and shifts its rows."""
     count, weight = x.shape[axis] - correction, own.weights["weight"][:, None]
-    centred = x - x.mean(axis, keepdims=True)
-    scale = 1 / np.sqrt((centred * centred).sum(axis, keepdims=True) / count + epsilon)
+    total, mean = own.arithmetic.total, own.arithmetic.mean
+    centred = x - mean(x, axis)
+    scale = 1 / np.sqrt(total(centred * centred, axis) / count + epsilon)
     unit = centred * scale
 
     def backward(dy: Array) -> Array:
-        own.found |= {"weight": (dy * unit).sum(axis=1), "bias": dy.sum(axis=1)}
+        own.found |= {"weight": total(dy * unit, 1).ravel(), "bias": total(dy, 1).ravel()}
         dy = dy * weight
-        return scale * (dy - dy.mean(axis, keepdims=True) - unit * ((dy * unit).sum(axis, keepdims=True) / count))
+        return scale * (dy - mean(dy, axis) - unit * (total(dy * unit, axis) / count))
 
     y = unit * weight
     return own.arithmetic.results(y + own.weights["bias"][:, None] if "bias" in own.weights else y), backward
@@ -148,8 +149,10 @@ def batchnorm(x: Array, layer: layers.BatchNorm, own: Own, correction: int = 0) 
         scale = weight / np.sqrt(variance + layer.epsilon)
         y = own.arithmetic.results((rows - mean[:, None]) * scale[:, None] + bias[:, None])
         return y.reshape(x.shape), lambda _: None
-    own.found["running_mean"] = mean + layer.momentum * (rows.mean(axis=1) - mean)
-    own.found["running_var"] = variance + layer.momentum * (rows.var(axis=1, ddof=1) - variance)
+    batch_mean = own.arithmetic.mean(rows, 1)
+    batch_variance = own.arithmetic.total((rows - batch_mean) ** 2, 1) / (rows.shape[1] - 1)
+    own.found["running_mean"] = mean + layer.momentum * (batch_mean.ravel() - mean)
+    own.found["running_var"] = variance + layer.momentum * (batch_variance.ravel() - variance)
     y, backward = _normalised(rows, 1, layer.epsilon, own, correction)
     return y.reshape(x.shape), lambda dy: backward(dy.reshape(rows.shape)).reshape(x.shape)
 

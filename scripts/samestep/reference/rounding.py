@@ -25,6 +25,12 @@ def fp16(x: Array) -> Array:
     return x.astype(np.float16).astype(np.float32)
 
 
+def _running_total(x: Array, axis: int) -> Array:
+    return np.add.accumulate(x, axis).take([-1], axis)
+
+
+# The coarsest fp32 that is in use. A long running sum drops its smallest terms, and so errs the same way every time.
+RUNNING_SUMS = Arithmetic(np.float32, total=_running_total)
 ARITHMETIC: dict[Precision, Arithmetic] = {
     "fp32": Arithmetic(np.float32),
     "tf32": Arithmetic(np.float32, operands=tf32),

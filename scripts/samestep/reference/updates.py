@@ -1,5 +1,6 @@
 """The optimisers' formulas."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +41,7 @@ class AdamW:
     betas: tuple[float, ...]
     epsilon: float
     decay: float
+    epsilon_hat: bool = False  # epsilon is added to the root before the bias correction
 
     def start(self, weight: Array) -> State:
         return State(np.zeros_like(weight), np.zeros_like(weight))
@@ -51,9 +53,13 @@ class AdamW:
         state.second += (1 - self.betas[1]) * (gradient * gradient - state.second)
         weight -= self.rate * self.direction(state)
 
+    def corrections(self, steps: int) -> list[float]:
+        return [1 - beta**steps for beta in self.betas]
+
     def direction(self, state: State) -> Array:
-        first, second = (1 - beta**state.steps for beta in self.betas)
-        return state.first / first / (np.sqrt(state.second / second) + self.epsilon)
+        first, second = self.corrections(state.steps)
+        epsilon = self.epsilon / math.sqrt(second) if self.epsilon_hat else self.epsilon
+        return state.first / first / (np.sqrt(state.second / second) + epsilon)
 
 
 Update = Sgd | AdamW
@@ -61,5 +67,6 @@ Update = Sgd | AdamW
 
 def update_of(network: Network) -> Update:
     if isinstance(chosen := network.optimizer, optimizers.AdamW):
-        return AdamW(network.learning_rate, chosen.betas, chosen.epsilon, chosen.weight_decay)
+        epsilon_hat = "epsilon-hat" in network.conventions
+        return AdamW(network.learning_rate, chosen.betas, chosen.epsilon, chosen.weight_decay, epsilon_hat)
     return Sgd(network.learning_rate)

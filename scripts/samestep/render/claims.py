@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from samestep.analyse.intervals import SAME_WITHIN
-from samestep.analyse.leaders import Frameworks, lead
+from samestep.analyse.leaders import Frameworks, changed_row_beside, lead
 from samestep.analyse.rows import Row
 from samestep.render.text import interval, listed, number, times, unit, with_spread
 
@@ -35,6 +35,14 @@ def some(names: Sequence[str]) -> str:
     return listed(names if len(names) <= _NAMED + 1 else [*names[:_NAMED], f"{len(names) - _NAMED} more"])
 
 
+def changed_ahead(contest: Sequence[Row], frameworks: Frameworks) -> str:
+    """Names the changed row that has a higher figure than the leader, if there is one."""
+    found, row = lead(contest, frameworks), changed_row_beside(contest)
+    if not (found and row and row is not found.row):
+        return ""
+    return f"With changes, {row.runner} does {speed_of(row)}, {ratio_of(row, found.row)} the fastest stock row."
+
+
 def leader_claim(contest: Sequence[Row], frameworks: Frameworks) -> Claim:
     per = unit(contest[0].entry)
     if not (found := lead(contest, frameworks)):
@@ -44,6 +52,7 @@ def leader_claim(contest: Sequence[Row], frameworks: Frameworks) -> Claim:
         return Claim("No row has a result", some([f"{row.runner} is {row.entry.status}" for row in contest]))
     row, name = found.row, frameworks.base(found.row)
     through = "" if name == row.entry.framework else f" via {row.entry.framework}"
+    through += "" if row.is_stock else " with changes"
     # The rival whose figures bear the verdict out.
     rival = next(iter(found.undecided or found.same), found.next_best)
     if not rival:

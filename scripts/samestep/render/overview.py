@@ -1,19 +1,22 @@
 """Arranges the matrix's rows into the parts of the short report."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from samestep.analyse.leaders import Frameworks, best_rows, lead, standing
+from markupsafe import Markup
+
+from samestep.analyse.leaders import Frameworks, best_rows, changed_row_beside, lead, lines_of, standing
 from samestep.analyse.rows import Row, grouped
 from samestep.analyse.studies import Line
 from samestep.analyse.warnings import machine_warnings
-from samestep.render.claims import Claim, leader_claim, ratio_of, some, speed_of
-from samestep.render.markdown import bold
-from samestep.render.sections import by_processor, dates_of, is_verified
+from samestep.render.claims import Claim, changed_ahead, leader_claim, ratio_of, some, speed_of
+from samestep.render.markdown import bold, escape
+from samestep.render.sections import by_processor, dates_of, is_verified, whose
 from samestep.render.text import description, number, runner_name, short_titles, title, unit, with_spread
 from samestep.store.entries import TROUBLE
 
+FIRST_METHOD_WITH_CHANGES = 3  # and with a check that tells rounding from a fault
 _MOST_MODELS = 6
 _MOST_ROWS = 4  # frameworks in a model's table, besides the featured one
 _MOST_LINES = 16  # in any other table; the full tables have the rest
@@ -43,6 +46,7 @@ def in_order_of_interest(rows: Sequence[Row], own_hosts: Collection[str], prefer
 class Overview:
     processors: list[list[Row]]  # the first is the one that the report is about
     frameworks: Frameworks
+    finding_link: Callable[[Row], str] = lambda _: ""  # to the script that shows a wrong row's bug
 
     @property
     def rows(self) -> list[Row]:
@@ -74,33 +78,46 @@ class Overview:
     def claims(self) -> list[tuple[str, str, Claim]]:
         return [(name, description(x[0].entry), leader_claim(x, self.frameworks)) for name, x in self.contests.items()]
 
+    def changed_ahead(self, name: str) -> str:
+        return changed_ahead(self.contests[name], self.frameworks)
+
     def _marked(self, name: str, row: Row) -> str:
         return bold(name) if self.frameworks.features(row) else name
 
-    def _cell(self, own: Sequence[Row], contest: Contest, bases: Collection[str]) -> str:
-        """A framework's best speed in a contest, or why it has none."""
-        if not (row := next((row for row in own if row.speed), None)):
-            return min((row.entry.status for row in own), key=lambda status: status != "wrong", default="")
+    def _stock_cell(self, own: Sequence[Row], contest: Contest, bases: Collection[str]) -> str:
+        """A framework's best stock speed in a contest, or why it has none."""
+        stock = [row for row in own if row.is_stock]
+        if not (row := next((row for row in stock if row.speed), None)):
+            statuses = [row.entry.status for row in stock or own if not row.speed]
+            return min(statuses, key=lambda status: status != "wrong", default="")
         found, base = lead(contest, self.frameworks), self.frameworks.base(row)
         shown = with_spread(row.speed) + (f" on {base}" if len(bases) > 1 and base != row.entry.framework else "")
         fastest = found and not found.undecided and row.rank and (row is found.row or row.against(found.row) == "same")
         return bold(shown) if fastest else shown
 
+    def _cell(self, own: Sequence[Row], contest: Contest, bases: Collection[str]) -> str:
+        """The same, with a changed row beside it if that is faster, or the only right one."""
+        stock, changed = self._stock_cell(own, contest, bases), changed_row_beside(own)
+        if not changed:
+            return stock
+        return Markup("; ".join(map(escape, filter(None, (stock, f"changed: {with_spread(changed.speed)}")))))
+
     @property
     def best_speeds(self) -> list[Line]:
         """Frameworks down and models across. Those that are ever fastest come first, and reference lines last."""
-        by_framework = {name: grouped(own, lambda row: row.entry.framework) for name, own in self.contests.items()}
         lines: list[tuple[tuple[object, ...], Line]] = []
-        everyone = grouped((row for own in self.contests.values() for row in own), lambda row: row.entry.framework)
-        for framework, rows in everyone.items():
-            tops = {name: own[0] for name, x in by_framework.items() if (own := x.get(framework)) and own[0].speed}
+        everyone = (row for own in self.contests.values() for row in own)
+        for (framework, _), rows in lines_of(everyone, self.frameworks).items():
+            by_contest = grouped(rows, lambda row: row.contest)
+            own = {name: by_contest.get(contest[0].contest, []) for name, contest in self.contests.items()}
+            tops = {name: (best_rows(x, lambda _: "") or x)[0] for name, x in own.items() if x and x[0].speed}
             if not (tops or self.frameworks.features(rows[0]) or any(x.entry.status == "wrong" for x in rows)):
                 continue
             bases, reference = {self.frameworks.base(x) for x in tops.values()}, rows[0].entry.reference_line
             kind = "reference" if reference else f"on {min(bases)}" if len(bases) == 1 and bases != {framework} else ""
             line: Line = {"framework": self._marked(framework + (f" ({kind})" if kind else ""), rows[0])}
             for name, contest in self.contests.items():
-                line[name] = self._cell(by_framework[name].get(framework, ()), contest, bases)
+                line[name] = self._cell(own[name], contest, bases)
             leads = ((lead(self.contests[name], self.frameworks), row) for name, row in tops.items())
             shares = [row.over(found.row) or 0 for found, row in leads if found]
             lines.append(((reference, -max(shares, default=0), -sum(shares), framework), line))
@@ -112,7 +129,9 @@ class Overview:
         first = rows[0] if rows else None
         if not any(map(self.frameworks.features, rows)):
             featured = [row for row in contest if self.frameworks.features(row) and not row.entry.reference_line]
-            rows += featured[:1]
+            rows += best_rows(featured, lambda _: "") or featured[:1]
+        if (changed := changed_row_beside(contest)) and not any(row is changed for row in rows):
+            rows.append(changed)
         rows += [row for row in contest if row.speed and row.entry.reference_line]
         lines: list[Line] = []
         for row in rows:
@@ -148,9 +167,30 @@ class Overview:
                     "model": row.entry.conditions.model,
                     "what is wrong": row.entry.reason,
                     "passes instead": runner_name(passing) if passing else "",
+                    "script": self.finding_link(row),
                 }
             )
         return lines[:_MOST_LINES]
+
+    @property
+    def differing(self) -> dict[str, list[str]]:
+        """The rows that passed although they differ, under `rounding` and `convention`."""
+        kinds = grouped((row for row in self.rows if row.differs), lambda row: row.differs)
+        return {kind: whose(own, self.rows) for kind, own in kinds.items()}
+
+    @property
+    def changes(self) -> list[Line]:
+        """Every workaround and rewrite, with the rows that have it. The featured framework's come first."""
+        ran = sorted((row for row in self.rows if row.entry.rounds), key=lambda row: not self.frameworks.features(row))
+        by_change = grouped(((change, row) for row in ran for change in row.entry.changes), lambda pair: pair[0])
+        return [
+            {"rows": ", ".join(whose([row for _, row in own], self.rows)), "what is changed": change}
+            for change, own in by_change.items()
+        ]
+
+    @property
+    def is_of_an_earlier_check(self) -> bool:
+        return any(row.entry.method < FIRST_METHOD_WITH_CHANGES for row in self.rows if row.entry.rounds)
 
     @property
     def counts(self) -> dict[str, int]:

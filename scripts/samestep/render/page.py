@@ -72,6 +72,7 @@ def _row(row: Row, contest: Sequence[Row], runners: Mapping[str, Runner], framew
         "undecided": below.get("undecided"),
         **dict(zip(figures, rounded(figures.values()) or (), strict=True)),
         "notes": row.notes,
+        "changes": entry.changes,
         "rounds": _rounds(row),
         "command": study_command(entry.study, [row]) if entry.study else command([row], runners),
     }

@@ -20,6 +20,7 @@ from samestep.plan.studies import Study, read_studies
 from samestep.render import answer_figures, outputs
 from samestep.render.answers import answer
 from samestep.render.commands import study_command
+from samestep.render.findings import read_findings
 from samestep.render.overview import Overview, in_order_of_interest
 from samestep.render.page import as_script
 from samestep.render.prose import Prose, read_prose
@@ -45,8 +46,15 @@ class _Report:
         self.sections = Sections(self.runners, change_detector(self.runners), self.frameworks)
         by_study = grouped(self.rows, lambda row: row.entry.study)
         self.tables = {name: in_order_of_interest(rows, self.own_hosts) for name, rows in by_study.items()}
-        self.overview = Overview(self.tables[""], self.frameworks) if "" in self.tables else None
+        self.overview = Overview(self.tables[""], self.frameworks, self._finding_link) if "" in self.tables else None
         self.host = next(iter(self.tables.get("") or next(iter(self.tables.values()))))[0].entry.conditions.host
+
+    def _finding_link(self, row: Row) -> str:
+        runner, known = self.runners.get(row.entry.runner), {finding.name for finding in read_findings()}
+        name = runner.about.findings.get(row.entry.conditions.model) if runner else None
+        if name not in known or row.entry.own_network:
+            return ""
+        return Markup(f"[{name}]({outputs.destination(paths.LINKED_PAGES['findings']).name}#{name})")
 
     def _answer(self, name: str, study: Study) -> dict[str, object]:
         """A study's answer, from the headline's host unless this folder measured it or only another verified it."""
@@ -91,6 +99,7 @@ class _Report:
             "warnings": label_warnings(entries, advice=False),
             "coverage": coverage(self.runners, [*entries, *self.elsewhere]),
             "apple_pins": pins(self.runners, "metal", "osx-arm64"),
+            "findings": read_findings(),
             "runners": list(self.runners.values()),
             "more_hosts": bool(self.elsewhere),
         }

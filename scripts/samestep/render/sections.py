@@ -16,7 +16,7 @@ from samestep.hardware.host import slug
 from samestep.parallel import map_in_parallel
 from samestep.plan.manifests import Runner
 from samestep.plan.studies import Analysis
-from samestep.render import figures
+from samestep.render import figures, text
 from samestep.render.claims import ratio_of, speed_of
 from samestep.render.commands import command
 from samestep.render.markdown import bold
@@ -60,6 +60,7 @@ def _result(row: Row, lines: Sequence[Row]) -> Line:
         "accuracy": row.training and f"{row.training.accuracy:.4f}",
         "test loss": number(row.training.loss) if row.training and row.entry.context else "",
         "parity": number(row.parity.score, 2) if row.parity else "",
+        "differs": row.differs,
         "step ms": number(row.step_s and 1000 * row.step_s),
         "first step ms": number(row.first_step_s and 1000 * row.first_step_s, 2),
         "to target s": number(row.to_target_s, 2),
@@ -72,7 +73,7 @@ def _status(row: Row) -> str:
     return row.entry.status + (f" on {row.day}" if row.beside else "")
 
 
-def _whose(some: Sequence[Row], rows: Sequence[Row]) -> list[str]:
+def whose(some: Sequence[Row], rows: Sequence[Row]) -> list[str]:
     """Names the runners of some rows, each with its models unless those are all that it has among the rows."""
     named = []
     for runner, own in grouped(some, lambda row: row.runner).items():
@@ -163,11 +164,11 @@ class Sections:
     def _remarks(self, rows: Sequence[Row]) -> dict[str, list[str]]:
         """Each reason and note once, with the runners that it is about."""
         remarks = [(f"{_status(row)}: {row.entry.reason}", row) for row in rows if not row.speed]
-        remarks += [(note, row) for row in rows for note in row.notes]
+        remarks += [(note, row) for row in rows for note in text.remarks(row)]
         remarks += [("the runner has changed since it was measured", row) for row in rows if self.changed(row.entry)]
         remarks += [(_OVER_THE_PEAK, row) for row in rows if (row.peak_share or 0) > 1]
         by_text = grouped(remarks, lambda remark: remark[0])
-        return {text: _whose([row for _, row in own], rows) for text, own in by_text.items()}
+        return {said: whose([row for _, row in own], rows) for said, own in by_text.items()}
 
     def contest(self, rows: Sequence[Row]) -> dict[str, object]:
         conditions, measured = rows[0].entry.conditions, [row for row in rows if row.speed]

@@ -10,7 +10,7 @@ from samestep.analyse.rows import Row, grouped
 from samestep.analyse.warnings import label_warnings, machine_warnings
 from samestep.render.claims import verdict_in_words
 from samestep.render.console import plain_console
-from samestep.render.text import number, title, with_spread
+from samestep.render.text import number, remarks, title, with_spread
 
 
 def _table(rows: Sequence[Row], contest: Sequence[Row]) -> Table:
@@ -22,7 +22,7 @@ def _table(rows: Sequence[Row], contest: Sequence[Row]) -> Table:
         rival = rival_of(row, contest, Frameworks())
         table.add_row(
             "ref" if row.entry.reference_line else str(row.rank or ""),
-            row.runner,
+            row.runner if row.is_stock else f"{row.runner} (changed)",
             row.entry.device,
             with_spread(row.speed),
             f"{score:.4f}" if row.training and (score := row.training.loss if text else row.training.accuracy) else "",
@@ -50,7 +50,7 @@ def print_summary(rows: Sequence[Row], everyone: Sequence[Row]) -> None:
         conditions = contest[0].entry.conditions
         console.print(f"{title(conditions)} on {conditions.processor}", _table(contest, contests[contest[0].contest]))
     lines = [f"{_label(row, rows)}: {row.entry.status}: {row.entry.reason}" for row in rows if not row.speed]
-    for note, noted in grouped(((note, row) for row in rows for note in row.notes), lambda pair: pair[0]).items():
+    for note, noted in grouped(((x, row) for row in rows for x in remarks(row)), lambda pair: pair[0]).items():
         lines.append(
             f"{', '.join(_label(row, rows) for _, row in noted) if len(noted) < 5 else f'{len(noted)} rows'}: {note}"
         )

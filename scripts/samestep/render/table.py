@@ -55,6 +55,8 @@ def columns(row: Row) -> dict[str, object]:
         "tokens_per_s": row.speed.value * entry.context if row.speed and entry.context else None,
         "added_rss_mb": row.typical("added_rss_mb"),
         "visits": sum(len(round_.visits) for round_ in entry.rounds),
+        "differs": row.differs,
+        "changes": " ".join(entry.changes),
     }
 
 

@@ -94,5 +94,11 @@ def unit(entry: Entry) -> str:
     return "windows/s" if entry.context else "img/s"
 
 
+def remarks(row: Row) -> list[str]:
+    """Gives a row's changes and its notes."""
+    return [*(f"changed: {change}" for change in row.entry.changes), *row.notes]
+
+
 def runner_name(row: Row) -> str:
-    return row.runner + ("" if row.entry.device == "cpu" else f" ({row.entry.device})")
+    marks = [row.entry.device] * (row.entry.device != "cpu") + ["changed"] * (not row.is_stock)
+    return f"{row.runner} ({', '.join(marks)})" if marks else row.runner

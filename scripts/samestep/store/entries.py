@@ -67,6 +67,7 @@ class Entry(Stored):
     at: str = ""  # the version that follows the @ in the row's name
     version_of: Revision | None = None
     built_on: str = ""  # the framework whose kernels do its work, if that is another
+    changes: tuple[str, ...] = ()  # workarounds and rewrites; a stock row has none, and so has any of formats 1 and 2
     own_network: bool = False  # the user's, whatever its name
     context: int = 0  # tokens in a sample of text
     steps: int | None = None  # of the full training, where the network has its own number
@@ -162,6 +163,7 @@ def make_entry(
         framework=scrub(about.framework),
         built_on=scrub(about.built_on),
         summary=scrub(about.summary),
+        changes=tuple(map(scrub, cell.changes)),
         reference_line=about.reference_line,
         contrast=(about.contrast.runner, about.contrast.by) if about.contrast else None,
         device=cell.device,

@@ -23,6 +23,8 @@ class Parity(Stored):
     tensor: str
     tensors: dict[str, tuple[float, float]] = Field(default_factory=dict)  # if it failed: each one's error and score
     limit: float
+    rounding: str = ""  # what showed that a score over the limit is rounding
+    conventions: dict[str, str] = Field(default_factory=dict)  # those that the reference followed, with their sources
     deviation: str = ""  # the manifest's reason, if the row needed it to pass
     weak: str = ""  # the planted fault that this check could not see
     too_exact: bool = False  # its answers are the float64 ones, rounded once

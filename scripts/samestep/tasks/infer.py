@@ -1,22 +1,25 @@
 """The task `infer`: a step is a forward pass, whose logits reach host memory."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from samestep.diagnose.search import diagnose_inference
 from samestep.driver.session import Session
 from samestep.errors import CellError
+from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.plan.problems import USUAL_BATCH
 from samestep.prepare.data import Split
 from samestep.prepare.expected import trained_weights
 from samestep.reference import model, parity, training
-from samestep.reference.model import Array, Weights
-from samestep.reference.parity import Calibration, Trial
+from samestep.reference.model import Arithmetic, Array, Weights
+from samestep.reference.parity import Calibration
 from samestep.reference.rounding import ARITHMETIC, EPSILON
+from samestep.reference.scores import Attempt, Samples, Trial
 from samestep.store.rounds import Training
+from samestep.tasks import experiments
 from samestep.tasks.task import EARLY, LATE, TRIES, Sample, Task, in_short_requests
 
 _LEAST_AGREEMENT = 0.98  # the share of the test set's predictions that must be the reference's
@@ -39,25 +42,34 @@ class Infer(Task):
         return trained_weights(self.problem.model_copy(update=usual), self.train)
 
     def _problem_of_trials(self) -> Problem:
-        return self.shuffled.problem
+        return self.problem.model_copy(update={"shuffle": True})
 
     def _work_out_trials(self) -> tuple[list[Trial], Calibration]:
         self.sound_ending(self.weights())
-        return parity.inference_trials(self.problem, self.weights(), self.test.images)
+        return parity.inference_trials(self.problem, self.weights(), self.samples)
 
-    def _trial_from(self, number: int, batches: Array, stored: Weights) -> Trial:
-        return Trial(["logits"], batches, [np.zeros_like(stored[0])], stored)
+    def _trial_from(self, number: int, batches: Array, samples: Samples, stored: Weights) -> Trial:
+        return Trial(self.weights(), batches, samples, ["logits"], [np.zeros_like(stored[0])], stored)
 
     def work(self, session: Session, batches: Array) -> float:
         return session.infer(batches)
 
-    def answer_trial(self, session: Session, trial: Trial, requests: Sequence[Array]) -> tuple[Weights, list[float]]:
-        session.load(self.weights())
+    def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
+        return parity.inference_trial(network, weights, data, batches)
+
+    def emulate(self, network: Network, trial: Trial, arithmetic: Arithmetic) -> Weights:
+        return parity.emulated_inference(network, trial, arithmetic)
+
+    def _answer(self, session: Session, requests: Sequence[Array]) -> tuple[Weights, list[float]]:
         logits, times = zip(*map(session.logits, requests), strict=True)
         return [np.concatenate(logits)], list(times)
 
-    def diagnose(self, cuts: Sequence[list[int]], answers: Mapping[int, Weights], rate_is_right: bool) -> str:
-        return diagnose_inference(self, answers)
+    def experiments(self, trial: Trial, kinds: Collection[str]) -> list[experiments.Repeats]:
+        """Logits are continuous across every switch, so the network is its own smooth twin."""
+        return [experiments.same_size("a nudged trial", self.problem, trial)]
+
+    def diagnose(self, network: Network, attempts: Sequence[Attempt], unit: float, rate_is_right: bool) -> str:
+        return diagnose_inference(network, attempts, unit)
 
     def check_in_full(self, session: Session) -> tuple[Training | None, str]:
         problem, test, weights = self.problem, self.test, self.weights()

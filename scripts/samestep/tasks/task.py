@@ -1,17 +1,19 @@
 """What every task provides."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from samestep.driver.session import Session
+from samestep.network.networks import Network
 from samestep.prepare.expected import Expected
 from samestep.reference import parity
-from samestep.reference.model import Array, Weights
-from samestep.reference.parity import Trial
+from samestep.reference.model import Arithmetic, Array, Weights
+from samestep.reference.scores import Attempt, Samples, Score, Trial
 from samestep.store.rounds import Training
+from samestep.tasks.experiments import Repeats
 
 EARLY = "it replies before it has finished"  # the one verdict that rests on times
 TRIES = 9  # a delay counts only if every try shows it
@@ -44,12 +46,34 @@ class Task(Expected):
         """Sends the request that is timed, and gives its seconds."""
 
     @abstractmethod
-    def answer_trial(self, session: Session, trial: Trial, requests: Sequence[Array]) -> tuple[Weights, list[float]]:
-        """Runs one trial of the parity check. Gives the runner's answer, and the seconds of each request."""
+    def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
+        """Works out what these batches must give."""
 
     @abstractmethod
-    def diagnose(self, cuts: Sequence[list[int]], answers: Mapping[int, Weights], rate_is_right: bool) -> str:
-        """Names the known fault that gives these answers to the trials that failed."""
+    def emulate(self, network: Network, trial: Trial, arithmetic: Arithmetic) -> Weights:
+        """Gives the reference's answer to a trial in a narrower number format."""
+
+    @abstractmethod
+    def _answer(self, session: Session, requests: Sequence[Array]) -> tuple[Weights, list[float]]:
+        """Sends a trial's requests. Gives the runner's answer, and the seconds of each request."""
+
+    def attempt(self, session: Session, trial: Trial, cuts: list[int], unit: float) -> Attempt:
+        """Puts a trial to a runner, with its batches cut into requests at these places."""
+        session.load(trial.weights)
+        answer, times = self._answer(session, np.split(trial.batches, cuts))
+        return Attempt(trial, cuts, answer, trial.score(answer, unit), times)
+
+    @abstractmethod
+    def experiments(self, trial: Trial, kinds: Collection[str]) -> list[Repeats]:
+        """Gives the experiments that can clear a runner that fails this trial, and has these kinds of layer."""
+
+    @abstractmethod
+    def diagnose(self, network: Network, attempts: Sequence[Attempt], unit: float, rate_is_right: bool) -> str:
+        """Names the known fault that gives these answers."""
+
+    def locate(self, session: Session, trial: Trial) -> tuple[str, Score | None]:
+        """Says where in the network a failed trial goes wrong. Gives the score that shows it too, if there is one."""
+        return "", None
 
     def hidden_fault(self, answers: Sequence[Weights]) -> str:
         """Names a fault that these answers show although they are within the parity limit."""

@@ -1,26 +1,30 @@
 """The task `train`: a step is a forward pass, a backward pass and an update."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from samestep.diagnose import lookalikes
+from samestep.diagnose.layers import first_layer_off
 from samestep.diagnose.search import diagnose_training
 from samestep.driver.session import Session
 from samestep.errors import CellError
+from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.prepare import cache
-from samestep.prepare.data import Split
+from samestep.prepare.data import Split, write_split
 from samestep.prepare.expected import reference_entry, trained_weights
 from samestep.reference import inputs, model, parity, training
-from samestep.reference.model import Array, Weights
-from samestep.reference.parity import Calibration, Trial
+from samestep.reference.model import Arithmetic, Array, Weights
+from samestep.reference.parity import Calibration
+from samestep.reference.rounding import ARITHMETIC
+from samestep.reference.scores import Attempt, Samples, Score, Trial
 from samestep.reference.training import Band, Ending
 from samestep.store.rounds import Training
-from samestep.tasks import replay
+from samestep.tasks import experiments, replay
 from samestep.tasks.task import LATE, Sample, Task
 
 _COSTLY_FLOP = 5e10  # of scoring the test set; from here on, it is scored at the end of the training only
@@ -33,6 +37,17 @@ def _checkpoints(steps: int) -> list[int]:
     return sorted({max(1, round(steps * (part / _CHECKPOINTS) ** 1.5)) for part in range(1, _CHECKPOINTS + 1)})
 
 
+@dataclass(frozen=True)
+class _OnSamples:
+    """A problem whose data is just a few samples."""
+
+    problem: Problem
+    samples: Samples
+
+    def handed_over(self, scratch: Path) -> Split:
+        return write_split(scratch, *self.samples)
+
+
 class Train(Task):
     @property
     def data(self) -> Split:
@@ -42,14 +57,16 @@ class Train(Task):
         return inputs.initial_weights(self.problem.network, self.problem.seed)
 
     def _problem_of_trials(self) -> Problem:
-        return self.shuffled.problem.model_copy(update={"epochs": 0})
+        return self.problem.model_copy(update={"shuffle": True, "epochs": 0})
 
     def _work_out_trials(self) -> tuple[list[Trial], Calibration]:
-        return parity.training_trials(self.problem, self.train.images, self.train.labels)
+        return parity.training_trials(self.problem, self.samples)
 
-    def _trial_from(self, number: int, batches: Array, stored: Weights) -> Trial:
-        start = inputs.initial_weights(self.problem.network, self.problem.seed, number)
-        return parity.training_trial(self.problem.network, batches, start, stored[: len(start)], stored[len(start) :])
+    def _trial_from(self, number: int, batches: Array, samples: Samples, stored: Weights) -> Trial:
+        network = self.problem.network
+        start = inputs.initial_weights(network, self.problem.seed, number)
+        change, counted = stored[: len(start)], stored[len(start) :]
+        return Trial(start, batches, samples, list(network.parameters), start, change, counted or None)
 
     def band(self) -> Band:
         """Gives the range in which the full training should end."""
@@ -80,13 +97,39 @@ class Train(Task):
     def work(self, session: Session, batches: Array) -> float:
         return session.train(batches)
 
-    def answer_trial(self, session: Session, trial: Trial, requests: Sequence[Array]) -> tuple[Weights, list[float]]:
-        session.load(trial.start)
+    def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
+        return parity.training_trial(network, weights, data, batches)
+
+    def emulate(self, network: Network, trial: Trial, arithmetic: Arithmetic) -> Weights:
+        return parity.emulated_training(network, trial, arithmetic)
+
+    def _answer(self, session: Session, requests: Sequence[Array]) -> tuple[Weights, list[float]]:
         times = [session.train(batches) for batches in requests]
         return session.save(), times
 
-    def diagnose(self, cuts: Sequence[list[int]], answers: Mapping[int, Weights], rate_is_right: bool) -> str:
-        return diagnose_training(self, cuts, answers, rate_is_right)
+    def experiments(self, trial: Trial, kinds: Collection[str]) -> list[experiments.Repeats]:
+        return [
+            experiments.small_probe(self.problem, self.samples),
+            experiments.smooth_twin(self.problem, trial, kinds),
+        ]
+
+    def diagnose(self, network: Network, attempts: Sequence[Attempt], unit: float, rate_is_right: bool) -> str:
+        return diagnose_training(network, attempts, unit, rate_is_right)
+
+    def locate(self, session: Session, trial: Trial) -> tuple[str, Score | None]:
+        problem, program = session.cell.problem, session.cell.program
+        assert program
+        # Adam's first step shows only a gradient's signs.
+        if (under_sgd := parity.under_sgd(problem)) and "sgd" in program.setup.optimizers:
+            with session.another(_OnSamples(under_sgd, trial.samples)) as second:
+                return self.locate(second, replace(trial, batches=trial.own_batches))
+        one_step = self.make_trial(problem.network, trial.weights, trial.samples, trial.own_batches[:1])
+        one_step = replace(one_step, batches=trial.batches[:1], fine=trial.fine)
+        unit = parity.least_unit(one_step, self.emulate(problem.network, one_step, ARITHMETIC[problem.precision]))
+        score = self.attempt(session, one_step, [], unit).score
+        if layer := first_layer_off(problem.network, score):
+            return layer, score
+        return "" if under_sgd else "every layer's gradient is right in the first step", None
 
     def hidden_fault(self, answers: Sequence[Weights]) -> str:
         return lookalikes.lookalike(self, answers)

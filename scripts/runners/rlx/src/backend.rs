@@ -45,11 +45,6 @@ pub fn configure(setup: &Setup) -> Result<()> {
         "tf32" => env::set("RLX_CUDA_CONV_TF32", "1"),
         _ => env::set("RLX_MPS_FP16", "1"),
     }
-    if setup.task == "train" {
-        // For up to 64 tokens, the CPU backend makes one kernel of attention without biases. That never writes the
-        // queries, keys and values, so the backward pass would read zeros.
-        env::set("RLX_FUSE_ATTN_THRESHOLD", "0");
-    }
     // RLX has threads either in its pool or in the BLAS, and does not split transposed products over the pool.
     let pooled =
         walk(&setup.network).iter().any(|layer| matches!(layer.op, Kind::Conv { .. } | Kind::Attention { .. }));

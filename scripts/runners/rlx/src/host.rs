@@ -1,6 +1,6 @@
 //! The update on the host.
 
-use rlx::optim::{AdamW, Optimizer};
+use rlx::optim::{AdamW, Optimizer, Sgd};
 use samestep_kit::{Optimizer as Rule, Setup, Slot};
 
 use crate::tensors;
@@ -9,41 +9,30 @@ use crate::tensors;
 enum Update {
     /// A running statistic takes the graph's output.
     Replace,
-    /// A plain loop, since RLX's `Sgd` also applies a decay of zero.
-    Sgd {
-        rate: f32,
-        momentum: f32,
-        velocity: Vec<f32>,
-    },
-    AdamW(String, Box<AdamW>),
+    /// A weight, by its name, has an optimiser of its own, since RLX's decay every tensor alike.
+    Train(String, Box<dyn Optimizer>),
+}
+
+fn optimizer(setup: &Setup, slot: &Slot) -> Box<dyn Optimizer> {
+    let rate = setup.learning_rate as f32;
+    let Rule::AdamW { betas, epsilon, weight_decay } = setup.optimizer else {
+        return Box::new(Sgd::new(rate).with_momentum(setup.momentum as f32, false));
+    };
+    let adam = AdamW::new(rate).with_betas(betas[0] as f32, betas[1] as f32).with_eps(epsilon as f32);
+    Box::new(adam.with_weight_decay(if slot.decays { weight_decay as f32 } else { 0.0 }).with_f32_math(true))
 }
 
 impl Update {
     fn new(setup: &Setup, slot: &Slot) -> Self {
-        let (rate, momentum) = (setup.learning_rate as f32, setup.momentum as f32);
-        match setup.optimizer {
-            _ if !slot.trained => Self::Replace,
-            Rule::AdamW { betas, epsilon, weight_decay } => {
-                let adam = AdamW::new(rate).with_betas(betas[0] as f32, betas[1] as f32).with_eps(epsilon as f32);
-                let adam = adam.with_weight_decay(if slot.decays { weight_decay as f32 } else { 0.0 });
-                Self::AdamW(tensors::name(slot), Box::new(adam.with_f32_math(true)))
-            }
-            _ => Self::Sgd { rate, momentum, velocity: vec![0.0; slot.shape.iter().product()] },
-        }
+        if slot.trained { Self::Train(tensors::name(slot), optimizer(setup, slot)) } else { Self::Replace }
     }
 
     fn apply(&mut self, value: &mut [f32], output: &[f32]) {
-        match *self {
+        match self {
             Self::Replace => value.copy_from_slice(output),
-            Self::Sgd { rate, momentum, ref mut velocity } => {
-                for ((weight, velocity), gradient) in value.iter_mut().zip(velocity).zip(output) {
-                    *velocity = momentum * *velocity + gradient;
-                    *weight -= rate * *velocity;
-                }
-            }
-            Self::AdamW(ref name, ref mut adam) => {
-                adam.step(name, &[value.len()], value, output);
-                adam.end_iteration();
+            Self::Train(name, optimizer) => {
+                optimizer.step(name, &[value.len()], value, output);
+                optimizer.end_iteration();
             }
         }
     }
