@@ -87,7 +87,7 @@ def test_that_check_still_sees_a_gradients_scale(tmp_path, log):
     ("runner", "keys", "layers"),
     [
         ("mlx", {"batch": 7}, ["batchnorm"]),
-        ("mlx", {"batch": 128}, ["batchnorm", "relu"]),
+        ("mlx", {"batch": 1024}, ["batchnorm", "relu"]),
         ("torch-tuned", {"batch": 64}, [{"conv": 9}, "batchnorm"]),
         ("iree-shifted-conv", {"batch": 16, "task": "infer"}, [{"conv": {"channels": 20, "kernel": 1}}]),
     ],
@@ -98,6 +98,14 @@ def test_a_long_sum_is_rounding(log, runner, keys, layers):
     checked, reason = check(cell, log, timed=True)
     assert not reason and bool(checked.parity.rounding) == (checked.parity.score > 16)
     assert runner != "mlx" or checked.parity.rounding  # the others' sums depend on the width of the CPU's vectors
+
+
+def test_a_gradient_that_nearly_cancels_may_round_as_coarsely_as_tf32(log):
+    layers = [{"conv": {"channels": 4, "kernel": 1}}, "gelu", "batchnorm", "avgpool", {"dense": "classes"}]
+    networks = {"cancelling": {"learning_rate": 0.01, "batch": 33, "layers": layers}}
+    (cell,) = cells_of(runners="mlx", models="cancelling", networks=networks, epochs=0, seed=7)
+    checked, reason = check(cell, log)
+    assert not reason and checked.parity.rounding
 
 
 @pytest.mark.parametrize(

@@ -75,9 +75,9 @@ def real_cases():
             if (runner.folder, setup.command) not in scripts and not runner.about.contrast:
                 models = [*models, "odd-images", "odd-text", "resnet-infer"]
             scripts.add((runner.folder, setup.command))
-            for model in dict.fromkeys(models or ["odd-text"]):
-                is_tuned = runner.about.contrast and runner.about.contrast.by != "wrapper"
-                own = usual[-1:] or models[:1] if is_tuned else (*usual, *models[:1])
+            is_tuned = runner.about.contrast and runner.about.contrast.by in ("tuning", "update")
+            own = ["odd-text"] if not models or (is_tuned and usual) else [*usual, *models[:1]]
+            for model in dict.fromkeys((*models, *own)):
                 yield case(name, model, name in FIRST_OF_FOLDER or model in own)
 
 
@@ -89,6 +89,12 @@ def test_parity_on_the_whole_grammar(name, model, log):
     if status == "unavailable" and cell.outcome:
         pytest.skip(reason)
     assert (cell.outcome and status == "unsupported") or status == expected, reason
+
+
+def test_tinygrads_stored_gelu(log):
+    networks = {"few": {"learning_rate": 0.01, "batch": 7, "layers": [{"dense": 9}, "gelu", {"dense": "classes"}]}}
+    (cell,) = cells_of(runners="tinygrad-contiguous", models="few", networks=networks, epochs=0)
+    assert cell.changes and outcome(cell, log) == ("ok", "")
 
 
 @pytest.mark.parametrize("name", ["ort-module", "torch-xla"])

@@ -26,6 +26,7 @@ variants:
   iree-host:
     summary: The same module, with weights and momentum passed in and out as NumPy arrays at every step.
     only_if_named: [infer]
+    only_if_named_on_cpu: [mlp, cnn]  # there, the study `staging` has it
     options: {state: host}
   iree-shifted-conv:
     summary: As iree, with convolutions written as matrix products or shifted sums, and max-pooling as a reshape.

@@ -104,7 +104,7 @@ variants:
     built_on: JAX
     summary: A Linen module and a TrainState under jax.jit.
     contrast: {runner: jax, by: wrapper}
-    only_if_named_on_cpu: [resnet, gpt]
+    only_if_named_on_cpu: [cnn, infer, resnet, gpt]  # there, it runs the same kernels as flax-nnx, and they decide
     devices: [cpu, cuda]
     packages: [flax]
     command: ["{python}", "{dir}/with_linen.py"]
@@ -123,7 +123,7 @@ variants:
     summary: The model partitioned once, and combined only inside jax.jit.
     contrast: {runner: jax, by: wrapper}
     only_if_named: [cnn, infer]
-    only_if_named_on_cpu: [resnet, gpt]
+    only_if_named_on_cpu: [mlp, resnet, gpt]  # there, the study `wrappers` has it
     devices: [cpu, cuda]
     packages: [equinox]
     command: ["{python}", "{dir}/with_equinox.py"]

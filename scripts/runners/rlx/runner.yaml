@@ -82,6 +82,7 @@ variants:
     summary: The update is part of the compiled graph, and the weights and momentum stay with it.
     contrast: {runner: rlx, by: update}
     only_if_named: [infer]
+    expect: {odd-text: wrong}
     options: {update: graph, state: resident}
     changes: &adamw-by-hand
       what: AdamW is written out in the graph, since RLX's ResidentTrainer decays every tensor alike.
@@ -97,7 +98,7 @@ variants:
   rlx-unfused:
     summary: The graph of rlx-graphfused without the fusion passes, and with the update as separate operations.
     contrast: {runner: rlx-graphfused, by: fusion}
-    only_if_named_on_cpu: [resnet, gpt]
+    only_if_named_on_cpu: [infer, resnet, gpt]
     options: {update: graph, state: resident, fusion: "off"}
     changes: *adamw-by-hand
     devices: [cpu, cuda, rocm, wgpu]

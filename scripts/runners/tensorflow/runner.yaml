@@ -26,6 +26,7 @@ variants:
     summary: The loop over the steps is inside the tf.function too.
     contrast: {runner: tensorflow, by: tuning}
     only_if_named: [infer]  # where it is the same as tensorflow
+    only_if_named_on_cpu: [resnet, gpt]  # it saves only the cost of a call
     options: {loop: graph}
   tensorflow-xla:
     summary: The step of tensorflow, compiled by XLA.

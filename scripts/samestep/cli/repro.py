@@ -26,7 +26,6 @@ def repro(
     from samestep.explore.search import Explorer, written_network
     from samestep.prepare.builds import install
 
-    out = out.resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} is in use; give --out a new folder")
     settings = settings_from(config, configfile, runners=[runner], models=model)
@@ -48,7 +47,7 @@ def repro(
         with hold_machine(f"shrinking {cell.label}", alone=False), Explorer(cell, own, machine, log) as explorer:
             outcome = explorer.examine(written_network(cell.problem), cell.label)
         if explorer.findings and explorer.case:
-            write_repro(explorer.case, explorer.findings[0], out)
+            write_repro(explorer.case, explorer.findings[0], out.resolve())
             size = sum(path.stat().st_size for path in source_files(out))
             print(
                 f"{explorer.findings[0].outcome.reason}\nWrote {out} ({size / 1000:,.0f} kB). Its README.md says more."

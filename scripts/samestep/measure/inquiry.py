@@ -5,6 +5,7 @@ An error is rounding if it is small for fp32, and does not come back when the we
 
 import functools
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,12 +14,13 @@ import numpy as np
 
 from samestep.driver.session import Session
 from samestep.network.networks import Network
-from samestep.network.rewriting import has_switches
+from samestep.network.rewriting import has_switches, without_switches
 from samestep.reference import parity
 from samestep.reference.rounding import ARITHMETIC, RUNNING_SUMS
 from samestep.reference.scores import Attempt, Score, Trial
 from samestep.tasks.experiments import REPEATS, Repeats, nudged
 from samestep.tasks.task import Task
+from samestep.terms import LAYER_TYPES
 
 QUIET = parity.LIMIT / 4  # lower than the limit, so that a fault that is barely over that cannot fall under this
 # Shares of the update.
@@ -26,7 +28,9 @@ VISIBLE = 0.01  # a fault of this size shows through flipped switches
 _WITH_FLIPS = 0.25  # no flipped switches leave more
 _WITHOUT_FLIPS = 2**-13  # a quarter of TF32's rounding
 
-_SHARE_OF_TF32 = 0.25
+# TF32 shows in most tensors. In one whose gradient cancels, a long sum in fp32 can do worse than it.
+_SHARE_OF_TF32 = 0.25  # for the median tensor
+_MOST_UNITS = 1000  # for the worst
 _CUTS = [1]
 
 
@@ -36,17 +40,26 @@ def may_be_rounding(task: Task, attempt: Attempt) -> bool:
     return task.problem.precision == "fp32" and attempt.score.error <= most
 
 
+class Errors(NamedTuple):
+    """Two tensors' relative errors."""
+
+    median: float
+    worst: float
+
+    @classmethod
+    def of(cls, score: Score) -> "Errors":
+        return cls(statistics.median(error for error, _ in score.tensors.values()), score.error)
+
+    def over(self, other: "Errors") -> float:
+        return max(self.median / other.median, self.worst / other.worst)
+
+
 @dataclass(frozen=True)
 class Experiment:
     name: str
     trial: Callable[[int], Trial]  # gives a repeat, which is worked out when it is first needed
     unit: float
-    ceiling: Callable[[], float]  # the highest score that rounding may have
-
-
-def _coarseness(trial: Trial, score: Score) -> float:
-    """Gives the worst score among the tensors that move. In a sum that cancels, fp32 can do as badly as TF32."""
-    return max((score.tensors[name][1] for name in trial.moving), default=0)
+    ceiling: Callable[[], Errors]  # the most that rounding may leave
 
 
 def _least_unit(task: Task, network: Network, trial: Trial) -> float:
@@ -74,11 +87,14 @@ def in_a_second_process(task: Task, repeats: Repeats) -> Experiment:
     unit = min(_least_unit(task, network, trial(number)) for number in range(2))
 
     @functools.cache
-    def ceiling() -> float:
+    def ceiling() -> Errors:
+        smooth, first = network, trial(0)
         if has_switches(network):  # which TF32 would flip
-            return parity.LIMIT
-        in_tf32 = trial(0).score(task.emulate(network, trial(0), ARITHMETIC["tf32"]), unit)
-        return _SHARE_OF_TF32 * _coarseness(trial(0), in_tf32)
+            smooth = without_switches(network, LAYER_TYPES)
+            first = replace(task.make_trial(smooth, first.weights, first.samples, first.own_batches), fine=True)
+        in_tf32 = Errors.of(first.score(task.emulate(smooth, first, ARITHMETIC["tf32"]), unit))
+        _, one = trial(0).yardsticks(unit)
+        return Errors(max(QUIET * one, _SHARE_OF_TF32 * in_tf32.median), _MOST_UNITS * one)
 
     return Experiment(repeats.name, trial, unit, ceiling)
 
@@ -92,8 +108,7 @@ def in_the_timed_process(task: Task, failed: Trial) -> Experiment:
         own = task.make_trial(task.problem.network, weights, failed.samples, failed.own_batches)
         return replace(own, batches=failed.batches)
 
-    unit = VISIBLE / QUIET
-    return Experiment("the timed process", trial, unit, lambda: _WITH_FLIPS / unit)
+    return Experiment("the timed process", trial, VISIBLE / QUIET, lambda: Errors(_WITH_FLIPS, _WITH_FLIPS))
 
 
 class Result(NamedTuple):
@@ -118,19 +133,21 @@ def _repeated_scores(pair: Sequence[Attempt], unit: float) -> list[float]:
 def conduct(session: Session, task: Task, experiment: Experiment) -> Result:
     """Repeats the experiment's trial until the runner is cleared, or has shown its fault every time."""
     unit, result = experiment.unit, Result("", [])
+
+    def excess() -> float:
+        return min(Errors.of(attempt.score).over(experiment.ceiling()) for attempt in result.attempts)
+
     task.attempt(session, experiment.trial(0), _CUTS, unit)  # so that any state that survives `load` is there
     repeated = np.full(len(experiment.trial(0).names), math.inf)
     for number in range(REPEATS):
         result.attempts.append(task.attempt(session, experiment.trial(number), _CUTS, unit))
         if number:
             repeated = np.minimum(repeated, _repeated_scores(result.attempts[-2:], unit))
-        coarseness = min(_coarseness(attempt.trial, attempt.score) for attempt in result.attempts)
-        if result.best <= QUIET or (repeated.max() <= QUIET and coarseness <= experiment.ceiling()):
+        if result.best <= QUIET or (repeated.max() <= QUIET and excess() <= 1):
             return result
     # The fault that is named is the one with the wider margin.
-    if repeated.max() * experiment.ceiling() >= coarseness * QUIET:
+    if repeated.max() / QUIET >= excess():
         fault = f"the error repeats in {experiment.name} (score {repeated.max():.3g}, limit {QUIET:g})"
     else:
-        scores = f"score {coarseness:.3g}, limit {experiment.ceiling():.3g}"
-        fault = f"in {experiment.name} the error is too large for fp32's rounding ({scores})"
+        fault = f"in {experiment.name} the error is {excess():.3g} times the most that fp32's rounding may be"
     return result._replace(fault=fault)

@@ -1,6 +1,5 @@
 """How far a runner's answer lies from the reference's, in units of what rounding costs. See docs/parity.md."""
 
-import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -94,11 +93,6 @@ class Trial:
         roots = np.sqrt([mask.sum() for mask in self.counted] if self.counted else [x.size for x in changes])
         usual_moves = roots * statistics.median_low([*(moves[roots > 0] / roots[roots > 0])] or [0])
         return _Lengths(sizes, moves, usual_moves, (moves > _STILL * sizes) & (moves > _CANCELLED * usual_moves))
-
-    @property
-    def moving(self) -> list[str]:
-        """The tensors that have an update of their own, and not just what is left of a sum that cancels."""
-        return list(itertools.compress(self.names, self._lengths.moving))
 
     def yardsticks(self, least_unit: float) -> tuple[list[float], float]:
         """Gives the length against which each tensor's miss is measured, and the relative error that scores 1."""
