@@ -14,12 +14,17 @@ from samestep.schema import read_yaml
 from support import cells_of, check
 
 NETWORKS = read_yaml(Path(__file__).parent / "networks.yaml")["networks"]
+WITH_WORKAROUNDS = {
+    "rlx": "rlx-mpsgraph",
+    "tensorflow": "tensorflow-patched",
+    "keras-tensorflow": "keras-tensorflow-patched",
+}
 
 
 def with_metals_options(runner, model, data, log):
-    """The runner's CPU cell, with the workarounds that it uses on Metal."""
+    """The runner's CPU cell, with the workarounds that it or its variant uses on Metal."""
     (cell,) = cells_of(runners=runner, models=model, networks=NETWORKS, data_dir=data)
-    options = find_runners()[runner].setups["metal"].options
+    options = find_runners()[WITH_WORKAROUNDS.get(runner, runner)].setups["metal"].options
     assert options != cell.program.setup.options
     program = cell.program.model_copy(update={"setup": cell.program.setup.model_copy(update={"options": options})})
     try:

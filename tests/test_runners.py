@@ -76,6 +76,7 @@ def real_cases():
                 models = [*models, "odd-images", "odd-text", "resnet-infer"]
             scripts.add((runner.folder, setup.command))
             is_tuned = runner.about.contrast and runner.about.contrast.by in ("tuning", "update")
+            is_tuned = is_tuned or name == "mlx-compile"  # it takes minutes to compile the others for a CPU
             own = ["odd-text"] if not models or (is_tuned and usual) else [*usual, *models[:1]]
             for model in dict.fromkeys((*models, *own)):
                 yield case(name, model, name in FIRST_OF_FOLDER or model in own)

@@ -16,15 +16,19 @@ class Frameworks:
     """Whose kernels each row uses, and which framework the report features."""
 
     featured: str = ""
-    built_on: Mapping[str, str] = field(default_factory=dict)  # by runner, for records that do not say
+    # By framework and runner, for records that do not say.
+    built_on: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, runners: Mapping[str, Runner], featured: str = "") -> "Frameworks":
-        return cls(featured, {name: runner.about.built_on for name, runner in runners.items()})
+        return cls(featured, {(x.about.framework, name): x.about.built_on for name, x in runners.items()})
 
     def base(self, row: Row) -> str:
         """The framework that does the row's work. A wrapper is no rival of that one."""
-        return row.entry.built_on or self.built_on.get(row.entry.runner) or row.entry.framework
+        framework, runner = row.entry.framework, row.entry.runner
+        while runner and (framework, runner) not in self.built_on:  # a variant that is gone goes by its name's stem
+            runner = runner.rpartition("-")[0]
+        return row.entry.built_on or self.built_on.get((framework, runner)) or framework
 
     def name(self, row: Row) -> str:
         """That framework, with the wrapper through which the row uses it."""
