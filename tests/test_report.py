@@ -186,7 +186,7 @@ def test_the_same_records_give_the_same_bytes():
         report(made_up("a", around(200)), made_up("b", around(100)))
         return {path: path.read_bytes() for path in paths.REPORTS.rglob("*.*")}
 
-    assert files() == files() and len(files()) == 10
+    assert files() == files() and len(files()) == 11
 
 
 def test_the_width_study_recovers_overhead_rate_and_flips():
