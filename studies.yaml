@@ -63,14 +63,6 @@ precision:
     - {models: [mlp, cnn], hidden: [128, 2048], precision: bf16}
     - {models: [mlp], hidden: [128], precision: fp16}
 
-profile:
-  question: Where does one step's time go, by the framework's own profiler?
-  analysis: profile
-  runners: [torch, rlx, rlx-graphfused]
-  rounds: 2
-  parts:
-    - {models: [mlp, cnn], epochs: 0}
-
 history:
   question: How has a runner's speed moved from revision to revision?
   analysis: history
@@ -78,28 +70,15 @@ history:
   parts:
     - {epochs: 0}
 
-layers:
-  question: Which kinds of layer does each framework get right, and which of its kernels is furthest behind the best?
+# Two tables of one measurement, which `samestep profile` makes for a single runner.
+layers: &profile
+  question: Which kernel should each framework improve next?
   analysis: layers
-  runners: [torch, jax, tensorflow, keras-jax, mlx, tinygrad, paddle, rlx, candle, burn, tch]
+  runners: [torch, jax, tensorflow, keras-jax, mlx, tinygrad, paddle, rlx, rlx-graphfused, candle, burn, tch]
   rounds: 2
   parts:
-    - batch: 32
-      epochs: 0
-      models: [bare-images, conv, dense, relu, tanh, gelu, maxpool, avgpool, batchnorm, residual,
-               bare-text, layernorm, attention, adamw]
-      networks:
-        bare-images: {learning_rate: 0.001, layers: [&first {conv: 16}, &last {dense: classes}]}
-        conv: {learning_rate: 0.001, layers: [*first, conv: {channels: 16, padding: 1}, *last]}
-        dense: {learning_rate: 0.001, layers: [*first, dense: 128, *last]}
-        relu: {learning_rate: 0.001, layers: [*first, relu, *last]}
-        tanh: {learning_rate: 0.001, layers: [*first, tanh, *last]}
-        gelu: {learning_rate: 0.001, layers: [*first, gelu, *last]}
-        maxpool: {learning_rate: 0.001, layers: [*first, maxpool: 2, *last]}
-        avgpool: {learning_rate: 0.001, layers: [*first, avgpool: 2, *last]}
-        batchnorm: {learning_rate: 0.001, layers: [*first, batchnorm, *last]}
-        residual: {learning_rate: 0.001, layers: [*first, residual: [relu], *last]}
-        bare-text: &text {context: 64, learning_rate: 0.05, layers: [embedding: 128, *last]}
-        layernorm: {<<: *text, layers: [embedding: 128, layernorm, *last]}
-        attention: {<<: *text, layers: [embedding: 128, attention: 4, *last]}
-        adamw: {<<: *text, learning_rate: 0.001, optimizer: adamw}
+    - {models: [mlp, cnn], epochs: 0, warm_up: 1}
+
+profile:
+  <<: *profile
+  analysis: profile

@@ -13,7 +13,7 @@ from samestep.errors import CellError
 from samestep.files import tree_digest
 from samestep.plan.cells import Program
 from samestep.plan.manifests import Build, Cargo, Setup
-from samestep.prepare import cargo
+from samestep.prepare import cargo, commands
 from samestep.sources.local import local_source
 from samestep.sources.source import Source
 
@@ -30,10 +30,12 @@ def write_crate(folder: Path, name: str, version: str, rest: str, file: str, cod
 def write_toy(folder: Path, version: str, label: str, core: str) -> list[Path]:
     """The crates `toy` and `toy-core`, which each say `label`."""
     word = f'pub const WORD: &str = "{label}";'
-    words = f'pub fn words() -> String {{ format!("{label} {{}}", toy_core::WORD) }}'
+    fast = 'if cfg!(feature = "fast") { "fast " } else { "" }'
+    words = f'pub fn words() -> String {{ format!("{{}}{label} {{}}", {fast}, toy_core::WORD) }}'
+    rest = f"[dependencies]\ntoy-core = {core}\n[features]\nfast = []\n"
     return [
         write_crate(folder / f"core-{version}", "toy-core", version, "", "lib.rs", word),
-        write_crate(folder / f"toy-{version}", "toy", version, f"[dependencies]\ntoy-core = {core}\n", "lib.rs", words),
+        write_crate(folder / f"toy-{version}", "toy", version, rest, "lib.rs", words),
     ]
 
 
@@ -152,3 +154,25 @@ def test_a_release_moves_the_sub_crates_too(shop):
     assert tree_digest(crate) == before
     with pytest.raises(CellError, match=r"toy = \"=9\.9\.9\""):
         shop.run(crate, Source(version="9.9.9", label="9.9.9"))
+
+
+def test_a_feature_may_be_the_frameworks_and_an_unknown_one_lists_them_all(shop):
+    crate = shop.crate("runner")
+    assert shop.run(crate, features=("fast", "loud"))[0] == "fast 1.1.0 1.1.0!"
+    with pytest.raises(CellError, match="unknown Cargo feature 'quick'; there are fast, loud"):
+        shop.run(crate, features=("quick",))
+
+
+def test_an_edit_that_changes_nothing_that_is_built_compiles_nothing(shop):
+    crate, checkout = shop.crate("runner"), shop.checkout()
+    assert shop.run(crate, local_source(checkout))[1] == {"toy-core", "toy", "toy-runner"}
+    (checkout / "README.md").write_text("Only words.")
+    assert shop.run(crate, local_source(checkout)) == ("local local", set())
+
+
+def test_a_long_build_says_where_it_is_and_keeps_secrets(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(commands, "PROGRESS_S", 0.05)
+    monkeypatch.setenv("MY_TOKEN", "hunter2hunter2")
+    commands.run_logged("building", ["sh", "-c", "echo Compiling toy $MY_TOKEN; sleep 1"], tmp_path / "log")
+    said = capsys.readouterr().err
+    assert "Still building after" in said and "Compiling toy ***" in said and "hunter2" not in said

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from repositories import clone, commit, files_in, git, new_repository, state_of,
 from samestep import paths
 from samestep.errors import UserError
 from samestep.plan.sides import parse_version
+from samestep.prepare.builds import install
 from samestep.sources.revisions import Checkout
+from support import cells_of
 
 NAMES = st.sampled_from(["a.py", "pkg/b.py", "pkg/deep/c d.py", "pkg/é.txt", "build/tracked.py", "-dash"])
 STEPS = st.one_of(
@@ -204,3 +207,21 @@ def test_a_partial_clone_and_a_submodule_are_built_whole(project):
     packaging = (folder / "pyproject.toml").read_text().replace('["toyfw"]', '["toyfw", "toyfw.fast"]')
     commit(folder, "Take it from a submodule", {"pyproject.toml": packaging})
     assert verdict(project, "toy@fw#HEAD") == "ok"
+
+
+def test_edits_to_a_python_checkout_share_one_environment_and_leave_nothing_stale(project, log):
+    runners = toy_runner(project.folder / "runners")
+    folder = toy_framework(project.folder / "fw")
+    git(folder, "checkout", "-q", "v2")
+
+    def places():
+        (cell,) = cells_of(runners=f"toy@{folder}", runner_dirs=[runners], models="mlp")
+        return install(cell.program, log).places
+
+    first = places()
+    write(folder, {"README": "Only words."})
+    assert places() == first
+    (folder / "toyfw" / "fast.py").unlink()
+    edited = places()
+    assert edited["env"] == first["env"] and edited["python"] != first["python"]
+    assert subprocess.check_output([edited["python"], "-c", "import toyfw, numpy; print(toyfw.SCALE)"]) == b"3\n"

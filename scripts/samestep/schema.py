@@ -24,6 +24,8 @@ from samestep.yaml_text import parse_yaml as parse_yaml
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
+_ITEM = re.compile(r"""\s*(['"])(.*?)\1\s*(?=,|$)|[^,]+""")  # of a list; in quotes, it may hold commas
+
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
@@ -41,7 +43,10 @@ def _refuse_thousands(items: list[Any], bare: bool) -> None:
 def split_list(value: object) -> Any:
     items = value if isinstance(value, list | tuple | dict) else [value]
     if isinstance(value, str):
-        parts = (part.strip().strip("'\"") for part in value.strip().removeprefix("[").removesuffix("]").split(","))
+        inside = value.strip()
+        if inside.startswith("["):
+            inside = inside[1:].removesuffix("]")
+        parts = (found[2] if found[1] else found[0].strip() for found in _ITEM.finditer(inside))
         items = [part for part in parts if part]
     limits.ITEMS.check(len(items))
     _refuse_thousands(list(items), bare=isinstance(value, str) and "[" not in value)

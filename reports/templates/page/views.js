@@ -128,7 +128,7 @@ function rowDetails(contest, row, past) {
     element("p", {},
       element("button", {onclick: () => go({row: ""})}, "Close"),
       row.speed && element("button", {onclick: () => go({row: "", baseline: nameOf(row)})}, "Use as the baseline")),
-    element("p", {}, row.summary ?? about.summaries[row.name.split("@")[0]]),
+    element("p", {}, row.summary ?? about.summaries[row.name.split(/[@+]/)[0]]),
     element("dl", {}, Object.entries(facts).filter(([, fact]) => fact).flatMap(([name, fact]) => [element("dt", {}, name), element("dd", {}, fact)])),
     element("h3", {}, "To repeat it"),
     element("pre", {}, row.command),

@@ -7,4 +7,5 @@ abilities: [peak]
 build:
   command: [cc, -O2, -march=native, -shared, -fPIC, -o, "{build}/floor.so",
             "{dir}/machine.c", "{dir}/mlp.c", "{dir}/cnn.c"]
+  debug: [-g, -fno-omit-frame-pointer]
 command: ["{python}", "{dir}/runner.py", "{build}/floor.so"]

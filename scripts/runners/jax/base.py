@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import profiling
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
@@ -79,6 +80,9 @@ class JaxRunner(Runner):
 
     def save(self) -> Sequence[ArrayLike]:
         return [np.asarray(w) / self.scales.get(index, 1) for index, w in enumerate(self.restored(self.tensors()))]
+
+    def profile(self, batches: Indices) -> dict[str, float]:
+        return profiling.operations(lambda: getattr(self, self.setup.task)(batches))
 
     def device_memory(self) -> int | None:
         return (self.processor.memory_stats() or {}).get("peak_bytes_in_use")

@@ -2,7 +2,7 @@ framework: JAX
 environment: jax
 packages: [jax, jaxlib]
 precisions: [fp32, bf16, fp16]
-abilities: [varying-batch]
+abilities: [profile, varying-batch]
 pass_variables: [XLA_FLAGS]
 protocol: 2
 optimizers: [sgd, adamw]
@@ -24,6 +24,7 @@ devices:
     environment: jax-metal
     platforms: [osx-arm64]
     protocol: 1
+    abilities: [varying-batch]  # the JAX that the plug-in needs cannot read its own traces
     layers: [dense, relu, tanh, flatten]
     precisions: [fp32]
     variables: {ENABLE_PJRT_COMPATIBILITY: "1"}
@@ -65,6 +66,7 @@ variants:
     only_if_named: [mlp, cnn, infer, resnet, gpt]
     devices: [cpu]
     environment: jax-metal-on-cpu
+    abilities: [varying-batch]
     platforms: [linux-64]
     precisions: [fp32]
     options: {form: compiled}

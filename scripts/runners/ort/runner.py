@@ -1,5 +1,10 @@
 """ONNX Runtime: one session runs the whole step, on buffers that stay bound to it."""
 
+import json
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
 import graphs
 import numpy as np
 import onnxruntime as ort
@@ -21,8 +26,11 @@ class Ort(Runner):
             self.open(graphs.inference(setup, [np.zeros(shape, np.float32) for shape in setup.parameters]))
         self.resident = {name: self.upload(array) for name, array in self.data.items()}
 
-    def open(self, model: bytes) -> None:
+    def open(self, model: bytes, profile_prefix: str = "") -> None:
+        self.model = model
         options = ort.SessionOptions()
+        if profile_prefix:
+            options.enable_profiling, options.profile_file_prefix = True, profile_prefix
         options.intra_op_num_threads = self.setup.threads
         cuda = ("CUDAExecutionProvider", {"use_tf32": int(self.setup.precision == "tf32")})
         providers = [cuda] if self.setup.device == "cuda" else ["CPUExecutionProvider"]
@@ -76,6 +84,22 @@ class Ort(Runner):
 
     def save(self) -> list[Floats]:
         return [value.numpy() for value in self.turns[0][0].values()][: len(self.setup.parameters)]
+
+    def profile(self, batches: Indices) -> dict[str, float]:
+        """Opens the session again, since only a new one can profile. Its first step is left out."""
+        weights = self.save() if self.setup.task == "train" else None
+        with tempfile.TemporaryDirectory() as folder:
+            self.open(self.model, f"{folder}/profile")
+            if weights:
+                self.load(weights)
+            getattr(self, self.setup.task)(np.concatenate([batches[:1], batches]))
+            events = json.loads(Path(self.session.end_profiling()).read_text())
+        first = next(event for event in events if event["name"] == "model_run")
+        seconds: dict[str, float] = defaultdict(float)
+        for event in events:
+            if event["name"].endswith("_kernel_time") and event["ts"] > first["ts"] + first["dur"]:
+                seconds[event["args"]["op_name"]] += event["dur"] / 1e6
+        return seconds
 
 
 serve(Ort)

@@ -3,6 +3,7 @@ summary: ONNX Runtime's gradient graph with momentum SGD added as nodes, run as 
 environment: ort
 packages: [onnxruntime-training-cpu]
 platforms: [linux-64]
+abilities: [profile]
 devices:
   cpu:
   cuda:

@@ -18,6 +18,7 @@ build:
 variables: {LD_LIBRARY_PATH: "{env}/lib"}
 pass_variables: [RLX_*]
 packages: [rlx, rlx-*, rlxsl]
+oldest: "0.2.14"
 protocol: 2
 layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
 optimizers: [sgd, adamw]

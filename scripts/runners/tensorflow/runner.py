@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import profiling
 import tensorflow as tf
 from network import Network
 from optimizers import AdamW, Momentum
@@ -81,6 +82,9 @@ class TensorFlow(Runner):
 
     def save(self) -> list[Floats]:
         return from_channels_last(self.setup.layers, self.network.variables)
+
+    def profile(self, batches: Indices) -> dict[str, float]:
+        return profiling.operations(lambda: getattr(self, self.setup.task)(batches), on_gpu=self.device == "cuda")
 
     def device_memory(self) -> int | None:
         return tf.config.experimental.get_memory_info("GPU:0")["peak"] if self.device == "cuda" else None

@@ -8,6 +8,7 @@ layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, 
 options: {compiler: graph, loop: python}
 conventions:
   epsilon-hat: TensorFlow's docs of AdamOptimizer, whose kernel this is, call its epsilon the paper's "epsilon hat".
+abilities: [profile]
 pass_variables: [TF_*, XLA_FLAGS]
 devices:
   cpu:
@@ -19,6 +20,7 @@ devices:
     environment: tensorflow-metal
     platforms: [osx-arm64]
     precisions: [fp32, fp16]
+    abilities: []  # the profiler does not see Metal's kernels
 variants:
   tensorflow:
     summary: Each step is one tf.function, with the fused momentum update.
@@ -47,6 +49,7 @@ variants:
     only_if_named: [mlp, cnn, resnet, gpt]
     command: ["{python}", "{dir}/lite.py"]
     tasks: [infer]
+    abilities: []
     precisions: [fp32]
     devices: [cpu]
   tensorflow-2.16:

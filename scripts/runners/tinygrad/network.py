@@ -5,6 +5,7 @@ from copy import copy
 from functools import partial
 from typing import NamedTuple
 
+import releases
 from tinygrad import Tensor, nn
 
 from samestep_kit import Layer
@@ -45,8 +46,9 @@ class LayerNorm(nn.LayerNorm):
             self.bias = None
 
     def __call__(self, x: Tensor) -> Tensor:
-        y = super().__call__(x.float())
-        return y * self.weight if self.bias is None else y
+        if self.bias is None:
+            return x.float().layernorm(eps=self.eps) * self.weight
+        return super().__call__(x.float())
 
 
 class Embedding:
@@ -96,9 +98,9 @@ def module(layer: Layer, style: Style) -> Module:
         case "flatten":
             return partial(Tensor.flatten, start_dim=1)
         case "gelu" if style.contiguous:
-            return lambda x: x.gelu(approximate="none").contiguous()
+            return lambda x: releases.gelu(x).contiguous()
         case "gelu":
-            return partial(Tensor.gelu, approximate="none")
+            return releases.gelu
         case "batchnorm":
             return BatchNorm(layer.input[0], layer.epsilon, momentum=layer.momentum)
         case "layernorm":

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 import numpy as np
+import profiling
+import releases
 from devices import processor_name
 from network import Network, Style
-from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, Variable, nn
-from tinygrad.helpers import ALLOW_TF32, NUM_CPU_THREADS
+from tinygrad import Context, Device, Tensor, TinyJit, Variable, nn
 from tinygrad.uop.ops import UOp
 
 from samestep_kit import Floats, Indices, Runner, Setup, serve
@@ -41,7 +42,7 @@ class Tinygrad(Runner):
     version = version("tinygrad")
 
     def __init__(self, setup: Setup) -> None:
-        NUM_CPU_THREADS.value, ALLOW_TF32.value = setup.threads, int(setup.precision == "tf32")
+        releases.configure(setup.threads, tf32=setup.precision == "tf32")
         self.setup = setup
         self.images, self.labels = Tensor(setup.images).realize(), Tensor(setup.labels).realize()
         self.order = Tensor(np.zeros(len(setup.labels), np.int32)).realize()
@@ -49,6 +50,8 @@ class Tinygrad(Runner):
         dtype = {"bf16": "bfloat16", "fp16": "float16"}.get(setup.precision, "float32")
         self.network = Network(setup.layers, Style(dtype, setup.options.get("results") == "contiguous"))
         self.optimiser = optimiser(self.network, setup)
+        work = self.step if setup.task == "train" else self.logits
+        self.compiled, self.profiled = TinyJit(work), TinyJit(work)
 
     def starts(self, batches: Indices) -> Iterator[UOp]:
         """Where each batch begins, in the data set or in `order`. The JIT takes it as a symbolic argument."""
@@ -69,14 +72,11 @@ class Tinygrad(Runner):
     def logits(self, start: UOp) -> Tensor:
         return self.take(self.images, start).sequential(self.network.layers).float()
 
-    forward = TinyJit(logits)
-
-    @TinyJit
-    @Context(TRAINING=1)
     def step(self, start: UOp) -> None:
-        self.optimiser.zero_grad()
-        self.logits(start).sparse_categorical_crossentropy(self.take(self.labels, start)).backward()
-        self.optimiser.step()
+        with releases.training():
+            self.optimiser.zero_grad()
+            self.logits(start).sparse_categorical_crossentropy(self.take(self.labels, start)).backward()
+            self.optimiser.step()
 
     def load(self, weights: list[Floats]) -> None:
         state = [pair for part in self.optimiser.optimizers for pair in first_state(part)]
@@ -86,17 +86,23 @@ class Tinygrad(Runner):
 
     def train(self, batches: Indices) -> None:
         for start in self.starts(batches):
-            self.step(start)
+            self.compiled(start)
         Device.default.synchronize()
 
     def infer(self, batches: Indices) -> list[Floats]:
-        return [self.forward(start).numpy() for start in self.starts(batches)]
+        return [self.compiled(start).numpy() for start in self.starts(batches)]
 
     def save(self) -> list[Floats]:
         return [tensor.numpy() for tensor in self.network.tensors]
 
+    def profile(self, batches: Indices) -> dict[str, float]:
+        with Context(JIT=2):  # captures the step without joining its kernels into a graph, which has only one time
+            while self.profiled.cnt < 3:
+                self.profiled(next(self.starts(batches)))
+        return profiling.kernels(lambda: list(map(self.profiled, self.starts(batches))))
+
     def device_memory(self) -> int:
-        return GlobalCounters.mem_used_per_device[Device.DEFAULT]  # the JIT keeps all its buffers, so this is the peak
+        return releases.memory_used()  # the JIT keeps all its buffers, so this is the peak
 
 
 serve(Tinygrad)

@@ -1,7 +1,9 @@
 framework: tinygrad
 environment: tinygrad
 packages: [tinygrad]
+oldest: "0.11.0"
 precisions: [fp32, bf16, fp16]
+abilities: [profile]
 pass_variables: [BEAM, JITBEAM]
 protocol: 2
 optimizers: [sgd, adamw]

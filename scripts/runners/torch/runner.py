@@ -95,7 +95,7 @@ class Eager(Runner):
 
     def profile(self, batches: Indices) -> dict[str, float]:
         with torch.profiler.profile() as profiler:
-            self.train(batches)
+            getattr(self, self.setup.task)(batches)
         clock = "self_cpu_time_total" if self.device == "cpu" else "self_device_time_total"
         # A GPU's time is listed twice: by operation, and again by kernel.
         operations = (x for x in profiler.key_averages() if x.device_type == torch.profiler.DeviceType.CPU)

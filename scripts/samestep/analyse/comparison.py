@@ -3,6 +3,7 @@
 from typing import Literal
 
 from samestep.analyse.intervals import Verdict
+from samestep.analyse.profiles import Change
 from samestep.errors import Status
 from samestep.schema import Frozen
 
@@ -31,6 +32,8 @@ class Comparison(Frozen):
     device: str
     a: SideResult
     b: SideResult
+    inherited: dict[str, str]  # the caller's variables that reach both sides
+    operations: list[Change]  # the largest change first; empty unless both sides were profiled
 
 
 class Untimed(Frozen):

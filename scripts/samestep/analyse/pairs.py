@@ -18,14 +18,17 @@ def _place(row: Row, runner: str, **changed: object) -> tuple[object, ...]:
 
 
 def pairs(rows: Sequence[Row]) -> Iterator[Pair]:
-    """Variants that their manifests contrast, and one runner under two settings."""
+    """Yields variants that their manifests contrast, a side and its plain runner, and a runner under two settings."""
     measured = {_place(row, row.runner): row for row in rows if row.speed}
     for row in measured.values():
+        plain = row.runner.removesuffix(row.entry.overrides)
         bases = [
-            ("shuffle", _place(row, row.runner, shuffle=True)),
-            ("precision", _place(row, row.runner, precision="fp32")),
+            ("shuffle", _place(row, plain, shuffle=True)),
+            ("precision", _place(row, plain, precision="fp32")),
         ]
-        if row.entry.contrast:
+        if measured.get(_place(row, plain), row) is not row:
+            bases = [("tuning", _place(row, plain))]
+        elif row.entry.contrast:
             bases.insert(0, (row.entry.contrast[1], _place(row, row.entry.named(row.entry.contrast[0]))))
         yield from (Pair(by, row, measured[place]) for by, place in bases if measured.get(place, row) is not row)
 

@@ -33,7 +33,8 @@ def _pacer_group(row: Row) -> tuple[object, ...]:
 def _pool(row: Row) -> tuple[object, ...]:
     """Rows that were measured side by side, and so lend each other their spread."""
     entry, conditions = row.entry, row.entry.conditions
-    return (entry.study, conditions.model, conditions.host, entry.machine, entry.device, entry.pacer, entry.method)
+    model = entry.cut.model if entry.cut else conditions.model
+    return (entry.study, model, conditions.host, entry.machine, entry.device, entry.pacer, entry.method)
 
 
 def _usual_pacer_speed(rows: Sequence[Row]) -> float:

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 from samestep.analyse import width
-from samestep.analyse.layers import layer_costs
 from samestep.analyse.pairs import Pair, pairs
-from samestep.analyse.rows import Row
+from samestep.analyse.profiles import LayerLine, layer_costs, operations_of
+from samestep.analyse.rows import Row, grouped
 from samestep.analyse.timeline import timelines
 from samestep.plan.studies import Analysis
 
@@ -134,13 +134,7 @@ def side_by_side(pair: Pair) -> Line:
 
 def _profile(rows: Sequence[Row]) -> Iterator[Line]:
     for row in (row for row in rows if row.speed):
-        profiles = [x.operations for x in row.entry.rounds]
-        names = sorted({name for profile in profiles for name in profile})
-        seconds = {name: statistics.median(profile.get(name, 0) for profile in profiles) for name in names}
-        total = sum(seconds.values())
-        for name in sorted(seconds, key=lambda name: -seconds[name]):
-            share = 100 * seconds[name] / total if total else None
-            yield _which(row) | {"operation": name, "us_per_step": _microseconds(seconds[name]), "percent": share}
+        yield from (_which(row) | operation.model_dump() for operation in operations_of(row.entry))
 
 
 def _history(rows: Sequence[Row]) -> Iterator[Line]:
@@ -151,11 +145,15 @@ def _history(rows: Sequence[Row]) -> Iterator[Line]:
 
 
 def _layers(rows: Sequence[Row]) -> Iterator[Line]:
-    for row, added_s, best in layer_costs(rows):
-        yield _which(row) | {
+    contests = grouped((row for row in rows if row.speed), lambda row: row.contest)
+    for cost in layer_costs(rows):
+        row, figures = cost.row, LayerLine.of(cost, cost.row.peak_gflops)
+        best = min(contests[row.contest], key=lambda x: x.step_s or 0)
+        line = _which(row) | ({"model": cost.model, "layer": cost.layer} if cost.model else {})
+        line |= {"over_bare_us": figures.us} | figures.model_dump(exclude={"layer", "us", "us_low", "us_high"})
+        yield line | {
             "parity": row.parity and row.parity.score,
             "step_us": _microseconds(row.step_s),
-            "over_bare_us": _microseconds(added_s),
             "best": best.runner,
             "times_best": best.over(row),
             "verdict": "best" if row is best else row.against(best),

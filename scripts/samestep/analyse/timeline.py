@@ -20,7 +20,8 @@ class Point(NamedTuple):
 
 
 def _all_but_revision(row: Row) -> tuple[object, ...]:
-    return (row.entry.runner, row.entry.device, row.contest, row.entry.version_of and row.entry.version_of.lineage)
+    entry = row.entry
+    return (entry.runner, entry.overrides, entry.device, row.contest, entry.version_of and entry.version_of.lineage)
 
 
 def _lines(rows: Sequence[Row]) -> list[list[Row]]:

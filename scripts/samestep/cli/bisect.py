@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from samestep.cli.options import Config, ConfigFile, checkout_of, for_one_cell, settings_from
+from samestep.errors import printable
 
 
 def bisect(
@@ -22,9 +23,9 @@ def bisect(
     """Find the commit that made a runner slower, or wrong. The checkout is never changed."""
     from samestep.workflow.bisection import bisect as search
 
-    runner, checkout = checkout_of(side)
+    runner, checkout, overrides = checkout_of(side)
     settings = for_one_cell(settings_from(config, configfile, models=model, device=device), "bisect")
-    found = search(runner, checkout, good, bad, settings, budget)
+    found = search(runner, checkout, good, bad, settings, budget, overrides)
     if as_json:
         print(json.dumps(found.model_dump(), indent=2))
         return
@@ -33,4 +34,4 @@ def bisect(
     )
     print(f"{'This commit' if found.commit else 'One of these commits'} made it {what}:")
     for commit in found.candidates:
-        print(f"  {commit} {checkout.subject(commit)}")
+        print(f"  {commit} {printable(checkout.subject(commit))}")

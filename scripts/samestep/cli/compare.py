@@ -10,18 +10,17 @@ import typer
 
 from samestep import paths
 from samestep.analyse.comparison import Answer, Comparison, Untimed
-from samestep.cli.options import Config, ConfigFile, for_one_cell, settings_from, with_default_model
+from samestep.cli.options import SIDE, Config, ConfigFile, for_one_cell, settings_from, with_default_model
 from samestep.errors import UserError
 from samestep.files import write_atomically
 
-_SIDE = "RUNNER, RUNNER@VERSION, RUNNER@PATH of a checkout or wheel, or RUNNER@PATH#REVISION."
 COMPARE_S = 160
 _BUSY_SHARE = 0.1  # of the heats
 _SLOWER, _BROKEN, _UNDECIDED = 1, 2, 3  # exit statuses
 
 
 def compare(
-    a: Annotated[str, typer.Argument(help=f"The baseline: {_SIDE}")],
+    a: Annotated[str, typer.Argument(help=f"The baseline: {SIDE}")],
     b: Annotated[str, typer.Argument(help="What is judged against it, in the same form.")],
     model: Annotated[str | None, typer.Option(help="One model or several, as in mlp,cnn; mlp by default.")] = None,
     device: Annotated[str | None, typer.Option(help="The device; cpu by default.")] = None,
@@ -59,7 +58,7 @@ def compare(
     try:
         for own in each:
             try:
-                answers.append(run_comparison((a, b), name, own, log, budget, margin / 100, threshold))
+                answers.append(run_comparison((a, b), name, own, log, budget, margin / 100, threshold, margin / 100))
             except SideError as error:
                 answers.append(without_a_ratio(error, (a, b), name, own, log))
     finally:  # whatever ends it, the answers so far are shown and kept

@@ -69,7 +69,7 @@ def explore(settings: Settings, machine: Machine, count: int, any_device: bool, 
     first = [problem for _, problem in problems(settings.replace(models=start), ["cpu"])] if start else []
     cells: dict[object, Cell] = {}
     for cell in select_cells(settings.replace(models=list(_PLAIN), networks=_PLAIN), machine):
-        key = (cell.runner, cell.at, cell.device, cell.detail)
+        key = (cell.name, cell.device, cell.detail)
         cells[key] = cells[key] if key in cells and cells[key].program else cell
     good, passed = True, False
     for cell in cells.values():

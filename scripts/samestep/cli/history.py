@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +14,8 @@ import typer
 
 from samestep import paths
 from samestep.cli.options import Config, ConfigFile, checkout_of, settings_from, with_default_model
-from samestep.errors import UserError
+from samestep.errors import UserError, printable
+from samestep.plan.overrides import split_overrides
 from samestep.plan.settings import Settings
 
 STUDY = "history"
@@ -60,17 +61,20 @@ def _published(runner: str, revisions: str, settings: Settings) -> list[str]:
     return releases(program, old, new or None, log)
 
 
-def _sides(side: str, revisions: str, most: int, settings: Settings) -> list[str]:
-    """The runner at each commit or release that is to be measured."""
-    if "@" in side:
-        (runner, checkout), (old, new) = checkout_of(side), _ends(revisions)
-        commits = thinned(checkout.between(old, new or "HEAD"), most)
-        return [f"{runner}@{checkout.path}#{commit[:12]}" for commit in commits]
-    if ".." not in revisions:
-        return [f"{side}@{_version(side, text)}" for text in revisions.split(",")]
-    versions = thinned(_published(side, revisions, settings), most)
-    print(f"Releases: {', '.join(versions)}", file=sys.stderr)
-    return [f"{side}@{version}" for version in versions]
+def _sides(side: str, revisions: str, most: int, settings: Settings) -> tuple[list[str], dict[str, str]]:
+    """Names the runner at each commit or release that is to be measured. Also gives each commit's date and subject."""
+    runner, overrides = split_overrides(side)
+    if "@" in runner:
+        (runner, checkout, _), (old, new) = checkout_of(side), _ends(revisions)
+        commits = [commit[:12] for commit in thinned(checkout.between(old, new or "HEAD"), most)]
+        captions = {commit: f"{checkout.day(commit)}  {printable(checkout.subject(commit))}" for commit in commits}
+        return [f"{runner}@{checkout.path}#{commit}{overrides}" for commit in commits], captions
+    if ".." in revisions:
+        versions = thinned(_published(runner, revisions, settings), most)
+        print(f"Releases: {', '.join(versions)}", file=sys.stderr)
+    else:
+        versions = [_version(runner, text) for text in revisions.split(",")]
+    return [f"{runner}@{version}{overrides}" for version in versions], {}
 
 
 def _measure(settings: Settings) -> None:
@@ -94,7 +98,7 @@ def _measure(settings: Settings) -> None:
         raise typer.Exit(code)
 
 
-def _show() -> None:
+def _show(captions: Mapping[str, str]) -> None:
     from samestep.analyse.rows import make_rows
     from samestep.analyse.timeline import timelines
     from samestep.files import write_atomically
@@ -108,11 +112,13 @@ def _show() -> None:
     cells = {entry.identity for entry in chosen}
     for points in timelines([row for row in make_rows(shown_entries(chosen)) if row.entry.identity in cells]):
         entry = points[0].row.entry
-        print(f"{entry.runner} on {entry.device}, {title(entry.conditions)}:")
+        print(f"{entry.runner}{entry.overrides} on {entry.device}, {title(entry.conditions)}:")
         for point in points:
             found = f"{with_spread(point.row.speed)} img/s" if point.row.speed else point.row.entry.status
-            print(f"  {point.row.entry.at:14} {found:28} {point.mark}".rstrip())
-        name = slug(f"{entry.runner}-{entry.device}-{entry.conditions.model}-{entry.conditions.hidden or ''}")
+            at = point.row.entry.at
+            print(f"  {at:14} {found:24} {point.mark:12} {captions.get(at, '')[:84]}".rstrip())
+        runner, conditions = entry.runner + entry.overrides[:80], entry.conditions
+        name = slug(f"{runner}-{entry.device}-{conditions.model}-{conditions.hidden or ''}")
         write_atomically(
             figure := paths.RESULTS / "studies" / f"history-{name}.svg", speed_by_revision([x.row for x in points])
         )
@@ -133,5 +139,6 @@ def history(
     """Measure the revisions not yet measured, and mark where the speed steps and where it first goes wrong."""
     settings = settings_from(config, configfile, models=model, device=device)
     settings = settings if model else with_default_model(settings)
-    _measure(settings.replace(runners=_sides(side, revisions, most, settings)))
-    _show()
+    sides, captions = _sides(side, revisions, most, settings)
+    _measure(settings.replace(runners=sides))
+    _show(captions)

@@ -7,9 +7,14 @@ from typing import Annotated
 import typer
 
 from samestep.errors import UserError
+from samestep.plan.overrides import Overrides, split_overrides
 from samestep.plan.settings import Settings, load_settings, parse_assignments
 from samestep.sources.revisions import Checkout
 
+SIDE = (
+    "RUNNER, RUNNER@VERSION, RUNNER@PATH of a checkout or wheel, or RUNNER@PATH#REVISION; "
+    "then +NAME=VALUE for each variable, setting, option or Cargo feature."
+)
 Config = Annotated[list[str] | None, typer.Option("--config", "-C", metavar="KEY=VALUE...", help="Change settings.")]
 ConfigFile = Annotated[
     list[Path] | None, typer.Option("--configfile", metavar="FILE", help="Read settings from this file too.")
@@ -46,13 +51,14 @@ def for_one_cell(settings: Settings, verb: str) -> Settings:
     return settings
 
 
-def checkout_of(side: str) -> tuple[str, Checkout]:
-    """The two halves of RUNNER@PATH, for verbs that go through the checkout's revisions."""
+def checkout_of(side: str) -> tuple[str, Checkout, Overrides]:
+    """Splits RUNNER@PATH+NAME=VALUE, for verbs that go through the checkout's revisions."""
+    side, overrides = split_overrides(side)
     runner, _, path = side.partition("@")
     if not path:
         raise UserError(f"name the git checkout too, as in {runner}@PATH")
     (checkout := Checkout(Path(path))).require_committed()
-    return runner, checkout
+    return runner, checkout, overrides
 
 
 def spread_config(words: list[str]) -> list[str]:

@@ -4,7 +4,21 @@ from typing import Annotated, Any
 
 import typer
 
-from samestep.cli import bisect, check, clean, compare, doctor, history, listing, lock, redo, report, repro, run
+from samestep.cli import (
+    bisect,
+    check,
+    clean,
+    compare,
+    doctor,
+    history,
+    listing,
+    lock,
+    profile,
+    redo,
+    report,
+    repro,
+    run,
+)
 from samestep.cli.options import spread_config
 
 app = typer.Typer(
@@ -18,6 +32,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(report.report)
 app.command()(compare.compare)
+app.command()(profile.profile)
 app.command()(history.history)
 app.command()(bisect.bisect)
 app.command()(redo.redo)

@@ -18,7 +18,7 @@ from samestep.errors import CellError, Status
 from samestep.processes import ProcessGroup
 
 _LONGEST_LINE = 2**20
-_REFUSALS: dict[str, Status] = {"error": "failed", "unsupported": "unsupported", "unavailable": "unavailable"}
+REFUSALS: dict[str, Status] = {"error": "failed", "unsupported": "unsupported", "unavailable": "unavailable"}
 
 
 class BoundedLog:
@@ -83,7 +83,7 @@ class Channel:
         while True:
             text = self._read_line(verb, start + self._timeout - self._spent)
             seconds = time.perf_counter() - start
-            if (reply := _parse(text)) is not None:
+            if (reply := parse_reply(text)) is not None:
                 break
             if verb != "setup":  # until then, a framework may print before the kit has taken the channel
                 raise CellError("failed", f"its reply to {verb} is not a JSON object: {text[:80]!r}")
@@ -92,7 +92,7 @@ class Channel:
             if chatter > _LONGEST_LINE:
                 raise CellError("failed", "it floods standard output instead of replying to setup")
         self._spent += seconds
-        for key, status in _REFUSALS.items():
+        for key, status in REFUSALS.items():
             if key in reply:
                 raise CellError(status, " ".join(str(reply[key]).split())[:400] or f"{key} in {verb}", str(reply[key]))
         self._last_request_failed = False
@@ -169,7 +169,7 @@ class Channel:
         self._log.close()
 
 
-def _parse(text: bytes) -> dict[str, Any] | None:
+def parse_reply(text: bytes) -> dict[str, Any] | None:
     try:
         reply = json.loads(text)
     except (ValueError, RecursionError):

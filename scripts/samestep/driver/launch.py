@@ -32,11 +32,11 @@ def conditions(program: Program, device: Device, threads: int) -> dict[str, str]
             variables[name] = f"{value}{os.pathsep}{variables[name]}"
         elif name not in program.variables:
             variables[name] = value.replace("{threads}", str(threads))
-    return variables
+    return variables | program.side_variables
 
 
 @contextlib.contextmanager
-def _only_cpus(count: int) -> Iterator[None]:
+def only_cpus(count: int) -> Iterator[None]:
     """Children inherit this. It binds the frameworks that size their pools from affinity, and ignore variables."""
     if sys.platform != "linux":
         yield
@@ -49,10 +49,8 @@ def _only_cpus(count: int) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
-def launch(
-    program: Program, installed: Installed, device: Device, threads: int, home: Path, log: Path, timeout: float
-) -> Channel:
-    """`home` is where the framework keeps what it compiles."""
+def environment(program: Program, installed: Installed, device: Device, threads: int, home: Path) -> dict[str, str]:
+    """Gives all of a runner's variables. `home` is where the framework keeps what it compiles."""
     (home / "tmp").mkdir(parents=True, exist_ok=True)
     env = {
         "PATH": installed.search_path,
@@ -67,7 +65,15 @@ def launch(
     } | {name: installed.expand(value) for name, value in conditions(program, device, threads).items()}
     if installed.card:  # by number, CUDA would count from the fastest card and nvidia-smi from the first slot
         env["CUDA_VISIBLE_DEVICES"] = installed.card.uuid
+    env |= program.side_variables  # as they were typed, with no placeholder filled in
     if installed.driver_folders:
         env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, (env.get("LD_LIBRARY_PATH"), *installed.driver_folders)))
-    with _only_cpus(threads):
+    return env
+
+
+def launch(
+    program: Program, installed: Installed, device: Device, threads: int, home: Path, log: Path, timeout: float
+) -> Channel:
+    env = environment(program, installed, device, threads, home)
+    with only_cpus(threads):
         return Channel([installed.expand(word) for word in program.setup.command], env, home, log, timeout)

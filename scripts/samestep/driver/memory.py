@@ -37,10 +37,13 @@ class MemoryWatch:
                 Path(f"/proc/{process.pid}/clear_refs").write_text("5")
         self._restarted = 0 < _peak_mb(self._processes) < self._before + 1
 
-    def finish(self) -> tuple[float | None, float]:
-        """Gives the peak in MB, and how much of it came after setup. A compiler's processes count in the first only."""
+    def read(self, may_end_it: bool) -> tuple[float | None, float]:
+        """Gives the peak in MB, and how much of it came after setup. A compiler's processes count in the first only.
+
+        macOS tells a process's peak only once it has ended.
+        """
         latest = _peak_mb(self._processes) if self._restarted else _resident_mb(self._processes)
         added = max(0, latest - self._before)
         if sys.platform != "linux":
-            return self._channel.finish() / 2**20, added
+            return self._channel.finish() / 2**20 if may_end_it else None, added
         return max(self._setup_peak, _peak_mb(self._channel.family())) or None, added

@@ -16,6 +16,7 @@ from samestep.explore.shrinking import kinds_in, shrink, traits, without
 from samestep.measure.checks import check_parity
 from samestep.network.rewriting import Written, written_layers
 from samestep.plan.cells import Cell, Outcome, Problem
+from samestep.plan.overrides import split_overrides
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.plan.sides import parse_version
@@ -67,11 +68,11 @@ def written_network(problem: Problem) -> Written:
 
 
 def selector(cell: Cell, settings: Settings) -> str:
-    """The name that selects this cell's runner alone, at its version."""
-    for pattern, _, version in (text.partition("@") for text in settings.runners or ()):
+    """Gives the name that selects this cell's runner alone, with its version and overrides."""
+    for pattern, _, version in (split_overrides(text)[0].partition("@") for text in settings.runners or ()):
         if cell.at and version and fnmatchcase(cell.runner, pattern) and parse_version(version).at == cell.at:
-            return f"{cell.runner}@{version}"
-    return cell.runner
+            return f"{cell.runner}@{version}{cell.overrides}"
+    return cell.runner + cell.overrides
 
 
 class Explorer(contextlib.ExitStack):

@@ -18,6 +18,7 @@ from samestep.store.log import Event, Judged, Started, Visited
 from samestep.tasks.task import EARLY
 
 _VERIFYING_S = 1  # the least that is kept back for each live process, so that a request ends within its time
+_PROFILES = 5  # of a process
 
 
 class _Meter:
@@ -55,6 +56,9 @@ class _Heat(contextlib.ExitStack):
             yield from self._sweep(every_process=False)
         for process in list(self._live):
             yield from self._judge(process, process.finish)
+        for _ in range(_PROFILES):  # in turn, like the visits, so that the host's drift reaches all alike
+            for process in [process for process in self._live if process.wants_profile]:
+                yield from self._judge(process, process.profile)
 
     def _has_time(self) -> bool:
         return self._meter.left_s > sum(self._closing_s.get(process, 0) for process in self._live)

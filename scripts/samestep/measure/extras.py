@@ -1,6 +1,7 @@
 """What studies ask of a process after its last visit, and so never during timing."""
 
 import statistics
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from samestep.driver.session import Session
@@ -13,7 +14,9 @@ from samestep.store.rounds import Shapes
 from samestep.tasks import make_task
 from samestep.tasks.task import Task
 
-_PROFILED_STEPS = 100
+_PROFILE_S = 0.08
+_MOST_PROFILED_STEPS = 96
+_MOST_OPERATIONS = 200
 _PASSES = 9
 
 
@@ -27,12 +30,20 @@ def peak_gflops(session: Session) -> float:
     return statistics.median(rates[2:])
 
 
-def profile(session: Session, task: Task) -> dict[str, float]:
-    batches = inputs.batches(task.problem, task.data.count, 1)[:_PROFILED_STEPS]
-    session.load(task.weights())
+def profile(session: Session, task: Task, step_s: float) -> dict[str, float]:
+    """Takes one short profile. Gives the seconds a step of each operation."""
+    steps = max(1, min(_MOST_PROFILED_STEPS, round(_PROFILE_S / step_s)))
+    batches = inputs.batches(task.problem, task.data.count, 1)[:steps]
     operations = session.profile(batches)
-    longest = sorted(operations.items(), key=lambda item: -item[1])[:200]
+    longest = sorted(operations.items(), key=lambda item: -item[1])[:_MOST_OPERATIONS]
     return {scrub(name, session.cell.program)[:120]: seconds / len(batches) for name, seconds in longest if seconds > 0}
+
+
+def typical_profile(profiles: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Gives each operation's median time."""
+    names = dict.fromkeys(name for profile in profiles for name in profile)
+    medians = {name: statistics.median(profile.get(name, 0) for profile in profiles) for name in names}
+    return {name: float(f"{seconds:.4g}") for name, seconds in medians.items() if seconds}
 
 
 def vary_batch(session: Session, task: Task, log: Path) -> Shapes:

@@ -45,6 +45,7 @@ class Process(contextlib.ExitStack):
         self._repeats_left = order.visits * rules.busy_repeats
         self._facts: dict[str, Any] = {"heat": heat, "number": len(self.entry.rounds), "date": datetime.now(UTC)}
         self._facts["adaptive"] = rules.adaptive
+        self._profiles: list[dict[str, float]] = []
         self.findings = Findings()
 
     @property
@@ -174,12 +175,24 @@ class Process(contextlib.ExitStack):
                 self.find(device_mb=session.device_mb())
             if "peak" in program.setup.abilities and self._rules.in_full:
                 self.find(peak_gflops=extras.peak_gflops(session))
-            if self.cell.extra == "profile":
-                self.find(operations=extras.profile(session, self._task))
             if self.cell.extra == "varying-batch":
                 self.find(shapes=extras.vary_batch(session, self._task, self._log))
-        peak_mb, added_mb = self._memory.finish()
+        peak_mb, added_mb = self._memory.read(may_end_it=not self.wants_profile)
         self.find(peak_rss_mb=peak_mb, added_rss_mb=added_mb)
+
+    @property
+    def wants_profile(self) -> bool:
+        return self.cell.extra == "profile" or (self.order.profiled and self._session.channel.is_alive)
+
+    def profile(self) -> None:
+        """Takes one more profile. A profiler's failure costs only a cell that exists for its profile."""
+        try:
+            with self.lane.turn():
+                self._profiles.append(extras.profile(self._session, self._task, self.lane.step_s))
+        except CellError:
+            if self.cell.extra == "profile":
+                raise
+        self.find(operations=extras.typical_profile(self._profiles))
 
 
 def _refuse(fault: str) -> None:

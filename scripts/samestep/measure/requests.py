@@ -23,6 +23,7 @@ class Order(NamedTuple):
 
     entrant: Entrant  # its entry holds the rounds so far
     visits: int = FIRST_LOOK
+    profiled: bool = False  # after its visits, it also runs under its framework's profiler, if that works
 
 
 class Request(NamedTuple):

@@ -4,6 +4,8 @@ from samestep.errors import CellError
 from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.plan.manifests import Runner, Setup
+from samestep.sources.local import release
+from samestep.sources.source import Source
 from samestep.terms import BASIC_LAYER_TYPES, Device, Extra
 
 
@@ -27,13 +29,23 @@ def _left_out(setup: Setup, network: Network, device: Device) -> str | None:
     return None
 
 
-def supported(runner: Runner, device: Device, problem: Problem, extra: Extra | None) -> Setup:
+def _is_too_old(source: Source | None, setup: Setup) -> bool:
+    if not (source and source.version and setup.oldest):
+        return False
+    given, oldest = (release(version).revision for version in (source.version, setup.oldest))
+    assert given and oldest
+    return (*given.place, 0, 0, 0) < oldest.place
+
+
+def supported(runner: Runner, device: Device, problem: Problem, extra: Extra | None, source: Source | None) -> Setup:
     """Gives the runner's setup for the device, or raises `unsupported`."""
     setup, network = runner.setups.get(device), problem.network
     if setup is None:
         reason = runner.about.candidate or f"it runs on {', '.join(runner.setups)}, and not on {device}"
     elif setup.unsupported:
         reason = setup.unsupported
+    elif _is_too_old(source, setup):
+        reason = f"this runner supports {runner.about.framework} {setup.oldest} and later, and no older release"
     elif network.task not in setup.tasks:
         reason = f"it does not {network.task}"
     elif why := _left_out(setup, network, device):

@@ -8,6 +8,7 @@ from pydantic import Field
 from samestep.data.datasets import Dataset
 from samestep.errors import Status
 from samestep.files import digest
+from samestep.network.cuts import Cut
 from samestep.network.networks import Network
 from samestep.plan.environments import Environment
 from samestep.plan.manifests import Description, Setup
@@ -51,7 +52,9 @@ class Program(Frozen):
     device: Device = "cpu"
     source: Source | None = None
     variables: dict[str, str]  # those of the caller's that reach the runner
+    side_variables: dict[str, str] = Field(default_factory=dict)  # those in the side's name, which win over all others
     build_variables: dict[str, str] = Field(default_factory=dict)  # those that change what a compiler makes
+    debug: bool = False  # it is built with debug information, for a profiler or a debugger
     code: str  # digest of the runner's folder and its kit
     revision: str = ""  # digest of what is committed: code, manifest and lock. It tells when a record is out of date.
 
@@ -61,7 +64,8 @@ class Program(Frozen):
         environment = self.environment and self.environment.key
         source = self.source and (self.source.version, self.source.digest)
         setup = self.setup.model_dump(exclude_defaults=True, include=_DECIDING)
-        return digest(self.code, setup, environment, source, self.variables | self.build_variables)
+        variables = self.variables | self.build_variables | self.side_variables
+        return digest(self.code, setup, environment, source, variables)
 
 
 class Outcome(Frozen):
@@ -73,6 +77,8 @@ class Cell(Frozen):
     runner: str
     at: str = ""  # the version that follows the @ in its name, if it was selected so
     version_of: Revision | None = None
+    overrides: str = ""  # what follows in its name: +NAME=VALUE, once or more
+    cut: Cut | None = None
     about: Description
     device: Device
     problem: Problem
@@ -88,13 +94,17 @@ class Cell(Frozen):
     pacer: Program | None = None
 
     @property
+    def name(self) -> str:
+        """Its runner, with its version and its overrides."""
+        return (f"{self.runner}@{self.at}" if self.at else self.runner) + self.overrides
+
+    @property
     def label(self) -> str:
-        runner = f"{self.runner}@{self.at}" if self.at else self.runner
-        return f"{runner} {self.problem.network.label} {self.device}{self.detail}"
+        return f"{self.name} {self.problem.network.label} {self.device}{self.detail}"
 
     @property
     def recipe(self) -> str:
         """The part of a round's key that does not depend on the hardware."""
         programs = [program and program.key for program in (self.program, self.pacer)]
         conditions = [self.device, self.threads, self.extra, self.warm_up_s]
-        return digest(METHOD, self.runner, self.at, self.problem.key, conditions, programs)
+        return digest(METHOD, self.runner, self.at + self.overrides, self.problem.key, conditions, programs)

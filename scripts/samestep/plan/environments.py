@@ -58,6 +58,7 @@ class Environment(Frozen):
     lock: Lock | None  # None: resolved on first use
     existing: Path | None = None  # an interpreter or project of the user's that stands in for it
     local: Source | None = None  # a checkout or wheel to install over what is locked
+    build_variables: dict[str, str] = Field(default_factory=dict)  # for the compilers that build that checkout
     preferred: Lock | None = None  # for another release: the lock, of which all stays that can
     replaced: tuple[str, ...] = ()  # the framework's own packages, which that release or checkout replaces
     stamp: str = ""  # digest of content that the above does not show, such as a local checkout's
@@ -65,6 +66,11 @@ class Environment(Frozen):
     @property
     def locked(self) -> bool:
         return self.lock is not None and self.requirements.locked and not (self.existing or self.local)
+
+    @property
+    def without_source(self) -> "Environment":
+        """The environment that a checkout or wheel is built in, and then installed over."""
+        return self.model_copy(update={"local": None, "stamp": "", "replaced": ()}) if self.local else self
 
     @property
     def key(self) -> str:

@@ -28,6 +28,7 @@ from samestep.terms import (
 MANIFEST = "runner.yaml"
 
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Release = Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^\d+(\.\d+)*$")]
 
 
 class Cargo(Written):
@@ -39,6 +40,7 @@ class Build(Written):
     """A crate in the runner's folder, a command that fills `{build}`, or both in that order."""
 
     command: tuple[str, ...] = ()
+    debug: tuple[str, ...] = ()  # words that end the command, to build with debug information
     cargo: Cargo | None = None
     variables: dict[str, str] = Field(default_factory=dict)
     unavailable: dict[str, str] = Field(default_factory=dict)  # text in a failed build's log -> the row's reason
@@ -91,6 +93,7 @@ class Setup(Written):
     variables: dict[str, str] = Field(default_factory=dict)
     pass_variables: Many[str] = ()
     packages: Many[str] = ()
+    oldest: Release | None = None  # of the framework's releases, the oldest that the runner supports
     platforms: Many[AnyCase[Platform]] = PLATFORMS
     protocol: int = Field(1, ge=1, le=2)
     layers: Many[AnyCase[Literal[LayerType, "repeat"]]] = BASIC_LAYER_TYPES  # this default never grows

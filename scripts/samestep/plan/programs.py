@@ -3,6 +3,7 @@
 import fnmatch
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from samestep import paths
@@ -14,6 +15,7 @@ from samestep.hardware.nvidia import GpuNeeds
 from samestep.plan.cells import Program
 from samestep.plan.environments import Environment, environment_folder, read_environment
 from samestep.plan.manifests import MANIFEST, Setup
+from samestep.plan.overrides import NO_OVERRIDES, Overrides
 from samestep.plan.substitutes import with_existing, with_own_index, with_source
 from samestep.sources.source import Source
 from samestep.terms import Device, Platform
@@ -31,6 +33,7 @@ _FOR_COMPILERS = (
     "LDFLAGS",
     "CMAKE_*",
 )
+_FOR_CARGO = ("RUSTFLAGS", "CARGO_PROFILE_RELEASE_*")  # only a side's name sets these, and never the caller's shell
 TOOLKIT_PATHS = ("CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH")
 DEVICE_SELECTORS = (
     *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", *TOOLKIT_PATHS),
@@ -106,7 +109,14 @@ class Programs:
         suited = [lack for x, lack in zip(choices, lacks, strict=True) if not unmet_needs(setup, x, "", gpu.capability)]
         raise CellError("unavailable", f"it needs {(suited or lacks)[-1]}")
 
-    def make(self, folder: Path, setup: Setup, device: Device, source: Source | None = None) -> Program:
+    def make(
+        self,
+        folder: Path,
+        setup: Setup,
+        device: Device,
+        source: Source | None = None,
+        overrides: Overrides = NO_OVERRIDES,
+    ) -> Program:
         if self._platform not in setup.platforms:
             raise CellError("unavailable", f"it runs only on {' or '.join(setup.platforms)}")
         environment = self._environment(setup.environment, folder) if setup.environment else None
@@ -119,21 +129,28 @@ class Programs:
             if not (environment and setup.packages and setup.kit == "python") or environment.existing:
                 raise UserError(f"{folder.name} has no Python package or crate that {source.label} could replace")
             environment = with_source(environment, setup.packages, source)
-        if environment and environment.local:  # uv builds it, with the caller's compiler settings
-            stamp = digest(environment.stamp, passed_variables(_FOR_COMPILERS))
-            environment = environment.model_copy(update={"stamp": stamp})
+        for_compilers = passed_variables(_FOR_COMPILERS)
+        for name in (
+            x for pattern in _FOR_COMPILERS + _FOR_CARGO for x in fnmatch.filter(overrides.variables, pattern)
+        ):
+            for_compilers[name] = overrides.variables[name]
+        if environment and environment.local:  # uv builds it, with these settings
+            changes = {"stamp": digest(environment.stamp, for_compilers), "build_variables": for_compilers}
+            environment = environment.model_copy(update=changes)
         return Program(
             folder=folder,
-            setup=setup,
+            setup=overrides.applied_to_setup(setup),
             environment=environment,
             device=device,
             source=source,
             variables=passed_variables((*HANDICAPS, *selectors(device, environment), *setup.pass_variables)),
-            build_variables=passed_variables(_FOR_COMPILERS) if setup.build else {},
+            side_variables=overrides.variables,
+            build_variables=for_compilers if setup.build else {},
             code=code,
             revision=digest(code, setup.model_dump(exclude_defaults=True), lock),
         )
 
+    @cached_property
     def pacer(self) -> Program:
         """The pacer's program. It uses no kit and none of the caller's variables, so neither is in its key."""
         folder = paths.RUNNERS / "pacer"

@@ -2,13 +2,16 @@
 
 import fnmatch
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from samestep.errors import CellError, UserError, unknown
 from samestep.hardware import devices, host
 from samestep.hardware.devices import Hardware, Probe
+from samestep.network.cuts import cuts_of
 from samestep.plan.abilities import supported
 from samestep.plan.cells import Cell, Outcome, Problem
 from samestep.plan.manifests import Runner, find_runners
+from samestep.plan.overrides import NO_OVERRIDES, Overrides, check_options, split_overrides
 from samestep.plan.problems import problems
 from samestep.plan.programs import Programs
 from samestep.plan.settings import Settings
@@ -34,11 +37,13 @@ class Machine(Frozen):
 def find_machine(settings: Settings, probe: Probe = devices.probe, platform: Platform | None = None) -> Machine:
     asked = tuple(device for device in settings.device if device != "all")
     everything = len(asked) < len(settings.device)
-    found = {device: hardware for device in (DEVICES if everything else asked) if (hardware := probe(device))}
+    sides = [split_overrides(name)[1].applied_to_settings(settings) for name in settings.runners or ()]
+    probed = DEVICES if everything else dict.fromkeys(x for own in (settings, *sides) for x in own.device if x != "all")
+    found = {device: hardware for device in probed if (hardware := probe(device))}
     if not found:
         causes = "; ".join(f"{device}: {devices.NEEDS[device]}" for device in asked)
         raise UserError(f"no device to run on. {causes}. `samestep doctor` shows what this host has")
-    if (threads := max(x or 0 for x in settings.thread_counts)) > host.usable_cpus():
+    if (threads := max(x or 0 for own in (settings, *sides) for x in own.thread_counts)) > host.usable_cpus():
         raise UserError(f"threads={threads}, but only {host.usable_cpus()} CPUs are usable here")
     return Machine(
         label=settings.host or host.default_label(),
@@ -56,25 +61,33 @@ def cluster_machine(settings: Settings) -> Machine:
     return Machine(label=settings.host, platform=host.host_platform(), devices=asked, hardware=None)
 
 
-def _chosen(settings: Settings, runners: Mapping[str, Runner]) -> Iterator[tuple[Runner, bool, Version | None]]:
-    """The selected runners, whether each was named outright, and the version that followed its name."""
+class _Choice(NamedTuple):
+    runner: Runner
+    named: bool  # outright, and not by a glob or by default
+    version: Version | None = None
+    overrides: Overrides = NO_OVERRIDES
+
+
+def _chosen(settings: Settings, runners: Mapping[str, Runner]) -> Iterator[_Choice]:
     if settings.runners is None:
-        yield from ((runner, False, None) for runner in runners.values() if runner.setups)
+        yield from (_Choice(runner, named=False) for runner in runners.values() if runner.setups)
         return
-    by_version: dict[str | None, list[str]] = {}
-    for name, at, version in (text.partition("@") for text in settings.runners):
+    by_suffix: dict[tuple[str | None, Overrides], list[str]] = {}
+    for side, overrides in map(split_overrides, settings.runners):
+        name, at, version = side.partition("@")
         if not fnmatch.filter(runners, pattern := "*" if name == "all" else name):
             raise UserError(unknown("runner", pattern, runners))
-        by_version.setdefault(version if at else None, []).append(pattern)
+        by_suffix.setdefault((version if at else None, overrides), []).append(pattern)
     named = set()
-    for text, patterns in by_version.items():
+    for (text, overrides), patterns in by_suffix.items():
         parsed = None if text is None else parse_version(text)
         for name, runner in runners.items():
             if name in patterns or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
-                if (row := f"{name}@{parsed and parsed.at}") in named:
+                if (row := f"{name}@{parsed and parsed.at}{overrides}") in named:
                     raise UserError(f"two rows would be called {row}; rename one of the folders, or name a commit")
                 named.add(row)
-                yield runner, name in patterns, parsed
+                check_options(overrides, runner, runners.values())
+                yield _Choice(runner, name in patterns, parsed, overrides)
 
 
 def _in_preset(runner: Runner, device: Device, settings: Settings, runners: Mapping[str, Runner]) -> bool:
@@ -113,12 +126,13 @@ def select_cells(
     sources = _sources(settings, runners)
     _check_existing(settings, runners)
     programs = Programs(machine.platform, settings.existing, (machine.hardware or {}).get("cuda"))
-    pacer = programs.pacer() if "cpu" in machine.devices else None
 
-    def cell(runner: Runner, device: Device, problem: Problem, threads: int, version: Version | None) -> Cell:
+    def cell(choice: _Choice, settings: Settings, device: Device, problem: Problem, threads: int) -> Cell:
+        runner, _, version, overrides = choice
         known = {"runner": runner.name, "about": runner.about, "device": device, "problem": problem, "threads": threads}
         known |= {"at": version.at, "version_of": version.source.revision} if version else {}
         known |= {
+            "overrides": str(overrides),
             "own_network": problem.network.name in settings.networks,
             "may_cut_training": settings.epochs is None,
             "warm_up_s": settings.warm_up,
@@ -128,29 +142,51 @@ def select_cells(
         own_source = version.source if version else source or sources.get(runner.name)
         try:
             runner = as_at(runner, own_source)
-            setup = supported(runner, device, problem, extra)
+            setup = supported(runner, device, problem, extra, own_source)
             if not machine.has(device):
                 raise CellError("unavailable", devices.NEEDS[device])
-            program = programs.make(runner.folder, setup, device, own_source)
+            program = programs.make(runner.folder, setup, device, own_source, overrides)
         except CellError as error:
             outcome = Outcome(status=error.status, reason=error.reason)
             return Cell.model_validate(known | {"program": None, "outcome": outcome})
         known |= {
             "problem": problem.model_copy(update={"network": problem.network.following(setup.conventions)}),
-            "changes": setup.changes_for(problem.network, machine.platform),
+            "changes": setup.changes_for(problem.network, machine.platform) + overrides.changes,
+            "pacer": programs.pacer if device == "cpu" else None,
         }
-        return Cell.model_validate(
-            known | {"program": program, "extra": extra, "pacer": pacer if device == "cpu" else None}
-        )
+        return Cell.model_validate(known | {"program": program, "extra": extra})
 
-    cells = [
-        cell(runner, device, problem, threads or host.default_threads(), version)
-        for device, problem in problems(settings, machine.devices)
-        for threads in settings.thread_counts
-        for runner, named, version in chosen
-        if named or runner.runs_unnamed(problem.network.name, device)
-        if _in_preset(runner, device, settings, runners)
-    ]
+    by_settings: dict[tuple[tuple[str, str], ...], list[_Choice]] = {}
+    for choice in chosen:
+        by_settings.setdefault(tuple(choice.overrides.settings.items()), []).append(choice)
+    cells = []
+    for choices in by_settings.values():
+        overrides = choices[0].overrides
+        own = overrides.applied_to_settings(settings)
+        own_devices = [x for x in own.device if x != "all"] if "device" in overrides.settings else machine.devices
+        cells += [
+            cell(choice, own, device, problem, threads or host.default_threads())
+            for device, problem in problems(own, own_devices)
+            for threads in own.thread_counts
+            for choice in choices
+            if choice.named or choice.runner.runs_unnamed(problem.network.name, device)
+            if _in_preset(choice.runner, device, own, runners)
+        ]
     if not cells:
         raise UserError("no selected runner runs these models on this device; `samestep list` shows what does")
+    return cells
+
+
+def with_its_cuts(whole: Cell) -> list[Cell]:
+    """Gives the cells of a profile: a model's cuts, and the model itself under the runner's profiler if it has one."""
+    if not whole.program:
+        return [whole]
+    setup, cells = whole.program.setup, []
+    for cut, network in cuts_of(whole.problem.network, setup.layers):
+        changes: dict[str, object] = {"cut": cut}
+        if cut.last:
+            changes["extra"] = "profile" if "profile" in setup.abilities else None
+        else:
+            changes |= {"problem": whole.problem.model_copy(update={"network": network}), "own_network": True}
+        cells.append(whole.model_copy(update=changes))
     return cells

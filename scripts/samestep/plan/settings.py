@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -62,9 +63,8 @@ def _usable(path: Path) -> Path:
 
 
 def _runner_name(text: str) -> str:
-    """In any case, but for a path or a revision after an @."""
-    name, at, version = text.strip().partition("@")
-    return name.lower() + at + version
+    """Lowers the runner's own name, and leaves what follows an @ or a + as it is."""
+    return re.sub(r"^[^@+]*", lambda name: name[0].lower(), text.strip())
 
 
 def _listed(value: T | tuple[T, ...]) -> tuple[T, ...]:

@@ -13,17 +13,16 @@ from pydantic import AfterValidator, field_validator, model_validator
 from samestep import limits, paths
 from samestep.errors import UserError, unknown
 from samestep.plan.cells import Cell
-from samestep.plan.selection import Machine, find_machine, select_cells
+from samestep.plan.selection import Machine, find_machine, select_cells, with_its_cuts
 from samestep.plan.settings import Rounds, Settings
 from samestep.schema import AnyCase, Many, Written, read_yaml, validate
-from samestep.terms import Extra
 
 OWN = Path("studies.yaml")
 BUILT_IN = paths.WORKFLOW / OWN
 STUDY_FILES = (BUILT_IN, OWN)
+BARE = "bare"  # starts the name of a network to which each other one of its part adds a layer
 
 Analysis = Literal["width", "wrappers", "compile", "shapes", "pairs", "precision", "profile", "history", "layers"]
-_EXTRAS: dict[Analysis | None, Extra] = {"shapes": "varying-batch", "profile": "profile"}
 _OF_A_RUN = ("device", "preset", "budget", "busy_repeats", "timeout", "host", "strict", "feature", "prose")
 
 
@@ -155,14 +154,17 @@ def _naming_the_part(name: str, number: int) -> Iterator[None]:
 def _select_part(study: Study, settings: Settings, machine: Machine) -> list[Cell]:
     if machine.hardware:  # refuses more threads than this host has
         find_machine(settings, machine.hardware.get, machine.platform)
-    return select_cells(settings, machine, extra=_EXTRAS.get(study.analysis))
+    cells = select_cells(settings, machine, extra="varying-batch" if study.analysis == "shapes" else None)
+    if study.analysis in ("profile", "layers") and not any(model.startswith(BARE) for model in settings.models):
+        return [part for cell in cells for part in with_its_cuts(cell)]
+    return cells
 
 
 def _row_of(cell: Cell) -> tuple[object, ...]:
     """What tells a cell's row from the others of its table."""
     problem = cell.problem
     settings = (cell.threads, problem.dataset.digest, problem.batch, problem.precision, problem.shuffle)
-    return (cell.runner, cell.at, problem.network.label, cell.device, *settings)
+    return (cell.name, problem.network.label, cell.device, *settings)
 
 
 def select_study(name: str, settings: Settings, machine: Machine) -> tuple[Settings, list[Cell]]:

@@ -26,9 +26,10 @@ def with_source(environment: Environment, packages: tuple[str, ...], source: Sou
     def repin(requirement: str) -> str:
         name = _name(requirement)
         bare = re.split(r"[<>=!~ ]", requirement)[0]
-        # Without dependencies, nothing would keep a sibling such as a compiled half from being too new.
-        sibling = f"{bare}<={source.version}" if "--no-deps" in old.uv_args else bare
-        return f"{bare}=={source.version}" if name == main else sibling if name in packages else requirement
+        if name == main:
+            return f"{bare}=={source.version}"
+        # Nothing else would keep a sibling, such as a compiler or a compiled half, from being too new.
+        return f"{bare}<={source.version}" if name in packages else requirement
 
     added = () if main else (f"{packages[0]}=={source.version}",)
     new = {"conda": tuple(map(repin, old.conda)), "pypi": (*map(repin, old.pypi), *added)}

@@ -64,7 +64,7 @@ def build_folder(program: Program) -> Path | None:
     environment = program.environment and program.environment.key
     source = program.source and (program.source.version, program.source.digest)
     target = [processor_key(), *_target(program).values(), *sorted(program.build_variables.items())]
-    key = digest(program.code, build.model_dump(), environment, source, *target)
+    key = digest(program.code, build.model_dump(), environment, source, program.debug, *target)
     return cache.entry("builds", f"{program.folder.name}-{key}")
 
 
@@ -106,9 +106,9 @@ def _build(program: Program, installed: Installed, folder: Path, log: Path) -> N
         env = {name: value for name, value in env.items() if name not in _OTHER_TOOLKIT}
         env |= {"LD_LIBRARY_PATH": os.pathsep.join(installed.driver_folders)} if installed.driver_folders else {}
     variables = {name: installed.expand(value) for name, value in build.variables.items()}
-    env |= {"PATH": installed.search_path} | _target(program) | variables
+    env |= {"PATH": installed.search_path} | _target(program) | variables | program.build_variables
     if build.cargo:
         cargo.build(program, folder, env, log)
     if build.command:
-        command = [installed.expand(word) for word in build.command]
+        command = [installed.expand(word) for word in (*build.command, *(build.debug if program.debug else ()))]
         run_logged("building", command, log, env=env, cwd=folder, known=build.unavailable)

@@ -14,10 +14,10 @@ from pathlib import Path
 
 from samestep import paths
 from samestep.errors import CellError
-from samestep.files import source_files
+from samestep.files import digest, source_files
 from samestep.hardware.host import processor_key
 from samestep.plan.cells import Program
-from samestep.prepare import cache, cargo_sources, moves
+from samestep.prepare import cache, cargo_features, cargo_sources, moves
 from samestep.prepare.commands import run_logged
 
 KIT = paths.KITS / "rust"
@@ -60,6 +60,26 @@ def staged(folder: Path) -> Iterator[Path]:
         yield crate
 
 
+def _profile(program: Program) -> dict[str, str]:
+    """Gives the variables for a build that is to be profiled, or for a checkout, which is about to be edited again."""
+    profile = {}
+    if program.source and program.source.path:
+        # Incremental builds would otherwise split crates more finely than a release does, and inline less.
+        profile |= {"CARGO_PROFILE_RELEASE_INCREMENTAL": "true", "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "16"}
+    if program.debug:
+        profile["CARGO_PROFILE_RELEASE_DEBUG"] = "line-tables-only"
+    return profile
+
+
+def _rebuild_if_another_was_last(crate: Path, binary: str, program: Program) -> None:
+    """Makes Cargo compile the runner again if the linker has changed, or another crate has had this binary's name."""
+    stamp, own = _home() / f"{binary}.last", digest(crate.name, program.environment and program.environment.key)
+    if not stamp.exists() or stamp.read_text() != own:
+        for path in source_files(crate):
+            os.utime(path)
+        stamp.write_text(own)
+
+
 def build(program: Program, out: Path, env: dict[str, str], log: Path) -> None:
     """Leaves the crate's binary in `out`."""
     recipe = program.setup.build
@@ -67,7 +87,9 @@ def build(program: Program, out: Path, env: dict[str, str], log: Path) -> None:
     for name in ("Cargo.toml", "Cargo.lock"):
         if not (program.folder / name).is_file():
             raise CellError("failed", f"building: the runner's folder has no {name}")
-    env = variables(env, recipe.variables)
+    env = _profile(program) | variables(env, recipe.variables | program.build_variables)
+    if program.debug:
+        env["RUSTFLAGS"] += " -C force-frame-pointers=yes"
     logins = {name: value for name, value in os.environ.items() if _LOGIN.fullmatch(name)}
     binary = recipe.cargo.binary
     with staged(program.folder) as crate:
@@ -80,16 +102,16 @@ def build(program: Program, out: Path, env: dict[str, str], log: Path) -> None:
             command = ["cargo", *arguments, f"--manifest-path={manifest}"]
             run_logged("building", command, log, env=env | own, cwd=cargo_sources.NOWHERE, known=recipe.unavailable)
 
-        # Cargo cannot tell that the environment's linker changed, or that another crate of this name was built last.
-        for path in source_files(crate):
-            os.utime(path)
+        _rebuild_if_another_was_last(crate, binary, program)
         if program.source:
             cargo_sources.redirect(crate, program.source, program.setup.packages, cargo, env)
-            before, after = map(cargo_sources.locked_versions, (program.folder, crate))
-            moves.note_moves(out, before, after, program.setup.packages)
-        locked = () if program.source else ("--locked",)
+        features = cargo_features.resolve(crate, recipe.cargo.features, program.setup.packages, env | logins)
+        may_move = program.source or any("/" in feature for feature in features)
+        locked = () if may_move else ("--locked",)
         if logins:
             cargo("fetch", *locked)
         offline = ("--offline",) if logins else ()
-        cargo("build", "--release", *locked, *offline, "--bin", binary, "--features", ",".join(recipe.cargo.features))
+        cargo("build", "--release", *locked, *offline, "--bin", binary, f"--features={','.join(features)}")
+        before, after = map(cargo_sources.locked_versions, (program.folder, crate))
+        moves.note_moves(out, before, after, program.setup.packages)
         shutil.copy(Path(env["CARGO_TARGET_DIR"], "release", binary), out / binary)

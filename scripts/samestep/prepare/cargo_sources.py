@@ -69,16 +69,20 @@ def locked_versions(crate: Path) -> dict[str, str]:
     return {name: " and ".join(own) for name, own in versions.items()}
 
 
-def _members(checkout: Path, env: Mapping[str, str]) -> dict[str, Path]:
-    """The libraries of a checkout's workspace. Asking for them writes nothing there."""
-    manifest = checkout / "Cargo.toml"
-    if not manifest.is_file():
-        raise CellError("failed", "sources: this is not a Cargo checkout: it has no Cargo.toml")
-    command = ["cargo", "metadata", "--no-deps", "--format-version=1", f"--manifest-path={manifest}"]
+def metadata(folder: Path, env: Mapping[str, str], *flags: str) -> Table:
+    command = ["cargo", "metadata", *flags, "--format-version=1", f"--manifest-path={folder / 'Cargo.toml'}"]
     done = subprocess.run(command, env=env, cwd=NOWHERE, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise trouble("reading the checkout", done.stderr)
-    return {package["name"]: Path(package["manifest_path"]).parent for package in json.loads(done.stdout)["packages"]}
+        raise trouble("reading the crates", done.stderr)
+    table: Table = json.loads(done.stdout)
+    return table
+
+
+def _members(checkout: Path, env: Mapping[str, str]) -> dict[str, Path]:
+    """The libraries of a checkout's workspace. Asking for them writes nothing there."""
+    if not (checkout / "Cargo.toml").is_file():
+        raise CellError("failed", "sources: this is not a Cargo checkout: it has no Cargo.toml")
+    return {x["name"]: Path(x["manifest_path"]).parent for x in metadata(checkout, env, "--no-deps")["packages"]}
 
 
 def _use_checkout(crate: Path, source: Source, packages: Sequence[str], cargo: Cargo, env: Mapping[str, str]) -> None:

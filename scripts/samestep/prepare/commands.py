@@ -1,18 +1,25 @@
 """Runs installers and compilers, and says in one line why one broke."""
 
 import contextlib
+import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
+from samestep import paths
 from samestep.credentials import redact
 from samestep.disks import full_disk_advice
-from samestep.errors import CellError
+from samestep.errors import CellError, printable
 from samestep.processes import ProcessGroup
 
+PROGRESS_S = 20
+_TAIL_BYTES = 4096
 _NO_SOURCE = re.compile(
     r"dns error|failed to lookup address|could ?n.t resolve host|name or service not known|connection refused"
     r"|network is unreachable|error sending request|failed to connect to|temporary failure in name resolution",
@@ -49,6 +56,20 @@ def trouble(doing: str, output: str, known: Mapping[str, str] | None = None) -> 
     return CellError("failed", f"{doing}: {redact(' '.join(lines[first:][:3]))[:400]}")
 
 
+def _wait_aloud(child: subprocess.Popen[bytes], doing: str, output: IO[bytes]) -> int:
+    """Waits for a command, and prints its latest line now and then."""
+    start = time.monotonic()
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.wait(PROGRESS_S)
+        size = os.fstat(output.fileno()).st_size
+        tail = os.pread(output.fileno(), _TAIL_BYTES, max(0, size - _TAIL_BYTES)).decode(errors="replace")
+        whole_lines = tail.splitlines()[size > _TAIL_BYTES :]  # a secret that was cut in two could not be blotted out
+        latest = next((line.strip() for line in reversed(whole_lines) if line.strip()), "")
+        news = f": {printable(redact(latest.replace(str(paths.cache()), '…')))[:120]}" if latest else ""
+        print(f"Still {doing} after {time.monotonic() - start:.0f} s{news}", file=sys.stderr, flush=True)
+
+
 def run_logged(
     doing: str,
     command: Sequence[str],
@@ -67,7 +88,7 @@ def run_logged(
         except OSError as error:
             raise CellError("failed", f"{doing}: cannot start {Path(command[0]).name}: {error.strerror}") from None
         with contextlib.closing(group):
-            code = group.child.wait()
+            code = _wait_aloud(group.child, doing, raw)
         raw.seek(0)
         file.write(output := redact(raw.read().decode(errors="replace")))
     if code:

@@ -1,20 +1,17 @@
 """Locks environments, and builds them into the user cache."""
 
-import functools
 import re
-import tempfile
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from samestep.errors import CellError
-from samestep.files import write_atomically
+from samestep.files import digest, write_atomically
 from samestep.plan.environments import Environment, Lock, Requirements
 from samestep.prepare import cache, conda, moves, wheels
 from samestep.prepare.commands import run_logged
+from samestep.prepare.local_wheels import Wheel, wheel_of
 from samestep.prepare.system import require_system
-from samestep.sources import copies
-from samestep.sources.source import Source
 from samestep.terms import Platform
 
 
@@ -34,13 +31,13 @@ def solve(requirements: Requirements, platform: Platform, log: Path, preferred: 
     return Lock(conda=packages, pypi=wheels.solve(requirements, python, platform, log, preferred.pypi))
 
 
-def _compile_bytecode(python: Path, log: Path) -> None:
+def _compile_bytecode(python: Path, part: str, log: Path) -> None:
     """Compiles an environment's modules, without which start-up times would be inflated.
 
     It skips files that do not compile, such as templates, and the packages' own tests, which no runner imports.
     """
     script = (
-        "import compileall, re, sysconfig; root = sysconfig.get_path('stdlib'); "
+        f"import compileall, re, sysconfig; root = sysconfig.get_path('{part}'); "
         "compileall.compile_dir(root, rx=re.compile(re.escape(root) + '.*/tests/'), quiet=2, workers=0)"
     )
     run_logged("compiling bytecode", [str(python), "-I", "-W", "ignore", "-c", script], log)
@@ -68,32 +65,13 @@ def _lacking(environment: Environment, prefix: Path) -> list[str]:
     return ["python"] if has_python and not (prefix / "bin" / "python").exists() else absent
 
 
-def _install_local(python: Path, source: Source, log: Path) -> None:
-    """Installs a wheel, or a checkout. That is built in a fresh folder, so that no earlier build's output gets in."""
-    assert source.path
-    if not source.copied:
-        wheels.install(python, ["--", str(source.path)], log)
-        return
-    _, copy = source.copied
-    with tempfile.TemporaryDirectory(prefix=".", dir=copies.store(), ignore_cleanup_errors=True) as scratch:
-        copies.synchronise(copy, workplace := Path(scratch, source.copied[0].name))
-        wheels.install(python, ["--", str(workplace / source.path.relative_to(copy))], log)
-
-
 def prefix_of(environment: Environment) -> Path:
     return cache.entry("envs", f"{environment.name}-{environment.key}")
 
 
-def ensure_environment(environment: Environment, log: Path) -> tuple[Path, Path]:
-    """The environment's prefix and its Python, built if need be."""
-    if environment.existing and environment.existing.is_file():
-        return environment.existing.parent.parent, environment.existing
-    # An existing project still needs the environment's own programs.
-    environment = (
-        environment.model_copy(update={"existing": None, "stamp": ""}) if environment.existing else environment
-    )
+def _ensure_prefix(environment: Environment, log: Path, wheel: Wheel | None = None) -> Path:
+    """Builds an environment. With a wheel, it also gets what that needs; and the wheel itself, unless that is pure."""
     requirements = environment.requirements
-    require_system(environment)
 
     def fill(prefix: Path) -> None:
         lock = environment.lock or solve(requirements, environment.platform, log, environment.preferred)
@@ -105,14 +83,52 @@ def ensure_environment(environment: Environment, log: Path) -> tuple[Path, Path]
             wheels.install_locked(python, lock.pypi, log)
         elif requirements.pypi:
             wheels.install(python, [*requirements.uv_args, "--", *requirements.pypi], log)
-        if environment.local:
-            _install_local(python, environment.local, log)
+        if wheel:
+            wheels.install(python, ["--", str(wheel.path)], log)
         if environment.replaced and (before := environment.preferred or environment.lock):
             moves.note_moves(
                 prefix, moves.locked_versions(before), moves.installed_versions(prefix), environment.replaced
             )
+        if wheel and wheel.is_pure:
+            wheels.uv("removing the locked release", ["pip", "uninstall", "--python", str(python), wheel.name], log)
         if python.exists():
-            _compile_bytecode(python, log)
+            _compile_bytecode(python, "stdlib", log)
 
-    prefix = cache.ensure(prefix_of(environment), fill, functools.partial(_lacking, environment))
+    def lacking(prefix: Path) -> list[str]:
+        return [name for name in _lacking(environment, prefix) if not (wheel and canonicalize_name(name) == wheel.name)]
+
+    return cache.ensure(prefix_of(environment), fill, lacking)
+
+
+def _ensure_layer(name: str, below: Path, wheel: Wheel, log: Path) -> Path:
+    """Builds a virtual environment that holds one pure wheel, and sees all else of the environment below it."""
+
+    def fill(folder: Path) -> None:
+        venv = [str(below / "bin" / "python"), "-I", "-m", "venv", "--system-site-packages", "--without-pip"]
+        run_logged("making a virtual environment", [*venv, str(folder)], log)
+        wheels.install(folder / "bin" / "python", ["--no-deps", "--", str(wheel.path)], log)
+        _compile_bytecode(folder / "bin" / "python", "purelib", log)
+
+    return cache.ensure(cache.entry("envs", f"{name}-{digest(below.name, wheel.content)}"), fill)
+
+
+def _with_local_source(environment: Environment, log: Path) -> tuple[Path, Path]:
+    """Gives the environment for a checkout or a wheel. An edit to a pure package costs only its own thin layer."""
+    wheel = wheel_of(environment, lambda: _ensure_prefix(environment.without_source, log) / "bin" / "python", log)
+    stamp = digest(wheel.name, wheel.requirements) if wheel.is_pure else wheel.content
+    prefix = _ensure_prefix(environment.model_copy(update={"stamp": stamp}), log, wheel)
+    top = _ensure_layer(environment.name, prefix, wheel, log) if wheel.is_pure else prefix
+    return prefix, top / "bin" / "python"
+
+
+def ensure_environment(environment: Environment, log: Path) -> tuple[Path, Path]:
+    """Gives the environment's prefix and its Python, built if need be."""
+    if environment.existing and environment.existing.is_file():
+        return environment.existing.parent.parent, environment.existing
+    if environment.existing:  # a project still needs the environment's own programs
+        environment = environment.model_copy(update={"existing": None, "stamp": ""})
+    require_system(environment)
+    if environment.local:
+        return _with_local_source(environment, log)
+    prefix = _ensure_prefix(environment, log)
     return prefix, prefix / "bin" / "python"

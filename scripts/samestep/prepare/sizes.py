@@ -12,7 +12,7 @@ LARGE_GB = 0.5
 
 def download_gb(environments: Iterable[Environment]) -> float:
     """What building these environments would download, if they shared no package with each other or the cache."""
-    sizes = {prefix_of(x): x.requirements.download_gb for x in environments if not x.existing}
+    sizes = {prefix_of(x.without_source): x.requirements.download_gb for x in environments if not x.existing}
     return sum(size for prefix, size in sizes.items() if not cache.is_complete(prefix))
 
 

@@ -5,7 +5,7 @@ import re
 import sys
 import tempfile
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -45,9 +45,9 @@ def _variables() -> dict[str, str]:
     return patience | kept | logins | fixed
 
 
-def uv(doing: str, arguments: Sequence[str], log: Path) -> None:
+def uv(doing: str, arguments: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> None:
     """Runs uv with the user's own settings, and with no project's: it looks for those from `--project` upwards."""
-    run_logged(doing, [find_uv_bin(), "--project", os.sep, *arguments], log, env=_variables())
+    run_logged(doing, [find_uv_bin(), "--project", os.sep, *arguments], log, env={**_variables(), **(variables or {})})
 
 
 def solve(

@@ -1,6 +1,7 @@
 """The question behind `compare` and `bisect`: is B faster than A? Each side takes the pacer's place for the other."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 from samestep.analyse.intervals import FALSE_WINS, Estimate, LogMean, verdict_of
@@ -21,12 +22,13 @@ _LEAST_HEATS = 2
 
 def heats_of(a: Entry, b: Entry) -> list[Process]:
     """Gives B's speed over A's in each visit, for each heat in which both were timed and verified."""
+    batches = math.log(b.conditions.batch / a.conditions.batch)
     visits_of_a = {round_.heat: visits for round_, visits in zip(a.rounds, counted_visits(a), strict=True)}
     heats = []
     for round_, visits in zip(b.rounds, counted_visits(b), strict=True):
         if round_.heat in visits_of_a:
             logs = [*map(log_pace, visits), *(-log_pace(visit) for visit in visits_of_a[round_.heat])]
-            heats += [Process(logs, round_.date.timestamp())] if logs else []
+            heats += [Process([batches + x for x in logs], round_.date.timestamp())] if logs else []
     return heats
 
 
@@ -42,6 +44,7 @@ class Duel:
     budget_s: float
     margin: float
     threshold: float | None = None  # a ratio; the answer must also say on which side of it B lies
+    profile_from: float = math.inf  # the sides are also profiled while they seem to differ by this share or more
 
     def _is_clear(self, ratio: Estimate) -> bool:
         assert ratio.low and ratio.high
@@ -68,8 +71,10 @@ class Duel:
             return None
         if len(heats) % 2:  # they take turns to start first
             sides.reverse()
+        gap = abs(statistics.fmean(clipped_means(heats))) if heats else 0
+        profiled = gap >= math.log1p(self.profile_from)
         if len(heats) < _LEAST_HEATS:
-            return Request([Order(side) for side in sides], paired=True)
+            return Request([Order(side, profiled=profiled) for side in sides], paired=True)
         heat_s, pair_s = (sum(cost(side.entry) for side in sides) for cost in (overhead_s, visit_s))
         left_s = self.budget_s - spent_s(sides, log)
         if heat_s + FIRST_LOOK * pair_s > left_s:
@@ -78,4 +83,4 @@ class Duel:
         # Short heats at first, since a large difference needs few visits; never so long that few heats fit.
         most = min(len(heats), self.budget_s / LOOKS[4] / pair_s)
         visits = max(FIRST_LOOK, min(math.floor(most), best_visits(spreads, heat_s, pair_s / 2) // 2))
-        return Request([Order(side, visits) for side in sides], left_s, paired=True)
+        return Request([Order(side, visits, profiled) for side in sides], left_s, paired=True)

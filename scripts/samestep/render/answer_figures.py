@@ -1,6 +1,5 @@
 """The figures of the short report, which print the values that its sentences cite."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from samestep.analyse.intervals import Estimate
 from samestep.analyse.leaders import Frameworks, best_rows
 from samestep.analyse.rows import Row
 from samestep.render import drawing
-from samestep.render.drawing import BLUE, GREEN, INK, ORANGE, RED, list_down, log_ticks, reach
+from samestep.render.drawing import BLUE, GREEN, INK, ORANGE, list_down, log_ticks, reach
 from samestep.render.text import number, unit
 
 RATIO = "speed over the base's, with 99% intervals"
@@ -69,19 +68,19 @@ def points(shown: Sequence[Point], axis: str) -> str:
     return drawing.svg(drawing.height_of(len(shown)) - 0.3, draw, 9)
 
 
-def layers(behind: Mapping[tuple[str, str], float], wrong: Sequence[tuple[str, str]]) -> str:
-    """A step's time over the best's, by layer and runner."""
-    kinds, runners = (sorted({cell[at] for cell in (*behind, *wrong)}) for at in (0, 1))
+def layers(shares: Mapping[tuple[str, str], float]) -> str:
+    """Draws the share of a step that could be won, by layer and runner."""
+    kinds, runners = (sorted({cell[at] for cell in shares}) for at in (0, 1))
 
     def draw(axes: Any) -> None:
         colours = np.zeros((len(runners), len(kinds), 4))
-        for kind, runner in (*behind, *wrong):
-            x, y, ratio = kinds.index(kind), runners.index(runner), behind.get((kind, runner))
-            colours[y, x] = to_rgba(ORANGE, min(0.45, math.log(ratio) / 10)) if ratio else to_rgba(RED, 0.15)
-            axes.text(x, y, number(ratio) or "wrong", ha="center", va="center", color=INK if ratio else RED)
+        for (kind, runner), share in shares.items():
+            x, y = kinds.index(kind), runners.index(runner)
+            colours[y, x] = to_rgba(ORANGE, min(1, share) / 2)
+            axes.text(x, y, f"{share:.0%}", ha="center", va="center", color=INK)
         axes.pcolormesh(range(len(kinds)), range(len(runners)), colours)
         axes.set_xticks(range(len(kinds)), kinds, rotation=30, ha="right")
-        axes.set_xlabel("a step's time over the best runner's")
+        axes.set_xlabel("share of a step that matching the best other framework would save")
         axes.grid(False)
         list_down(axes, runners)
 

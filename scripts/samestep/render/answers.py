@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 from samestep.analyse.intervals import Estimate
-from samestep.analyse.layers import layer_costs
 from samestep.analyse.leaders import Frameworks
 from samestep.analyse.pairs import Pair
+from samestep.analyse.profiles import MICRO, LayerCost, layer_costs, operations_of
 from samestep.analyse.rows import Row, grouped
 from samestep.analyse.studies import Line, analyse_study, pairs_of
 from samestep.analyse.timeline import timelines
@@ -16,7 +16,7 @@ from samestep.plan.studies import Analysis
 from samestep.render import answer_figures, figures
 from samestep.render.answer_figures import Point
 from samestep.render.claims import leader_claim, ratio_of
-from samestep.render.text import listed, number, plural, runner_name, short_titles, times
+from samestep.render.text import listed, number, plural, runner_name, short_titles
 
 _MOST_POINTS = 40
 _MOST_CLAIMS = 4
@@ -78,8 +78,7 @@ def _ratios(analysis: Analysis, rows: Sequence[Row], frameworks: Frameworks) -> 
 
 def _points(lines: Sequence[Line], column: str, unit: str, featured: set[str]) -> list[Point]:
     def label(line: Line) -> str:
-        name = f"{line['operation']} in {line['runner']}" if "operation" in line else str(line["runner"])
-        return f"{name} on {line['model']}" if "model" in line else name
+        return f"{line['runner']} on {line['model']}" if "model" in line else str(line["runner"])
 
     values = ((line, cast(float, line[column])) for line in lines if line.get(column) is not None)
     return [Point(label(x), Estimate(value), number(value, 2) + unit, x["runner"] in featured) for x, value in values]
@@ -91,10 +90,6 @@ def _column(analysis: Analysis, rows: Sequence[Row], frameworks: Frameworks) -> 
     if analysis == "shapes":
         points = _points(lines, "new_size_ms", " ms", featured)
         return _from_points("A batch size not seen before costs", points, "milliseconds for a new size", frameworks)
-    if analysis == "profile":
-        costliest = [own[0] for own in grouped(lines, lambda x: (x["runner"], x["model"], x["device"])).values()]
-        points = _points(costliest, "percent", "%", featured)
-        return _from_points("The costliest operation takes", points, "percent of a step", frameworks)
     points = _points(lines, "compute_bound_from", "", featured)
     axis = "the width at which arithmetic takes as long as the overhead"
     flips = plural(sum(str(line["flips"]).count("overtakes") for line in lines), "change")
@@ -102,21 +97,44 @@ def _column(analysis: Analysis, rows: Sequence[Row], frameworks: Frameworks) -> 
     return _from_points(opening, points, axis, frameworks)
 
 
-def _layers(rows: Sequence[Row], frameworks: Frameworks) -> Answer | None:
-    if not (costs := list(layer_costs(rows))):
+def _layer_name(cost: LayerCost) -> str:
+    return f"{cost.layer} of {cost.model}" if cost.model else cost.layer
+
+
+def _share_to_win(cost: LayerCost, rows: Sequence[Row]) -> float:
+    """Gives what a layer could save, as a share of its model's whole step."""
+    own = (row for row in rows if row.runner == cost.row.runner and row.entry.cut and row.entry.cut.last)
+    whole = next((row for row in own if row.entry.cut and row.entry.cut.model == cost.model), cost.row)
+    return cost.to_win_s() / (whole.step_s or cost.row.step_s or 1)
+
+
+def _next_kernel(rows: Sequence[Row], frameworks: Frameworks) -> Answer | None:
+    """Says in which layer the featured framework has most to win, or else the framework that has most to win."""
+    costs = [cost for cost in layer_costs(rows) if cost.rival]
+    if not costs:
+        return _costliest_operation(rows, frameworks)
+    own = [cost for cost in costs if frameworks.features(cost.row)]
+    cost = max(own or costs, key=lambda x: _share_to_win(x, rows))
+    assert cost.rival
+    sentence = (
+        f"{cost.row.runner} has most to win in {_layer_name(cost)}, which takes it "
+        f"{number(MICRO * cost.time.seconds)} µs a step, and {cost.rival.row.runner} "
+        f"{number(MICRO * max(0, cost.rival.time.seconds))} µs."
+    )
+    if wrong := sorted({row.runner for row in rows if row.entry.status == "wrong"}):
+        sentence += f" Some layers are wrong, and so not timed, in {listed(wrong)}."
+    shares = {(_layer_name(x), x.row.runner): _share_to_win(x, rows) for x in costs}
+    return Answer(sentence, functools.partial(answer_figures.layers, shares))
+
+
+def _costliest_operation(rows: Sequence[Row], frameworks: Frameworks) -> Answer | None:
+    """Answers from the profilers alone, where no other framework has the same layers to compare with."""
+    costliest = [(row, operations[0]) for row in rows if (operations := operations_of(row.entry))]
+    if not costliest:
         return None
-    behind = {(x.row.entry.conditions.model, x.row.runner): x.best.over(x.row) or 1 for x in costs}
-    wrong = [(row.entry.conditions.model, row.runner) for row in rows if row.entry.status == "wrong"]
-
-    def furthest(among: Sequence[tuple[str, str]]) -> str:
-        layer, runner = max(among, key=behind.__getitem__)
-        return f"{layer} in {runner}, at {times(behind[layer, runner])} the best's time"
-
-    own = [(x.row.entry.conditions.model, x.row.runner) for x in costs if frameworks.features(x.row)]
-    faults = f"wrong: {listed(f'{layer} in {runner}' for layer, runner in wrong)}" if wrong else "none is wrong"
-    sentence = f"{len(costs)} of these rows are right ({faults}), and the furthest behind is {furthest(list(behind))}."
-    sentence += f" In {frameworks.featured}: {furthest(own)}." if own else ""
-    return Answer(sentence, functools.partial(answer_figures.layers, behind, wrong))
+    row, operation = max(costliest, key=lambda pair: (frameworks.features(pair[0]), pair[1].percent))
+    share = f"{operation.percent:.0f}% of its step on {row.entry.conditions.model}"
+    return Answer(f"{row.runner} spends {share} in {operation.operation}.", None)
 
 
 def _history(rows: Sequence[Row]) -> Answer | None:
@@ -147,10 +165,10 @@ def answer(analysis: Analysis | None, rows: Sequence[Row], frameworks: Framework
     match analysis:
         case "wrappers" | "compile" | "pairs" | "precision":
             found = _ratios(analysis, rows, frameworks)
-        case "width" | "shapes" | "profile":
+        case "width" | "shapes":
             found = _column(analysis, rows, frameworks)
-        case "layers":
-            found = _layers(rows, frameworks)
+        case "layers" | "profile":
+            found = _next_kernel(rows, frameworks)
         case "history":
             found = _history(rows)
     return found or _leaders(rows, frameworks)

@@ -24,8 +24,10 @@ def _selector(row: Row) -> str:
     """How the setting `runners` names a row."""
     entry = row.entry
     if not entry.at or (entry.version_of and not entry.version_of.lineage):
-        return row.runner
-    return f"{entry.runner}@PATH" + (f"#{entry.at}" if entry.version_of else "")
+        name = row.runner
+    else:
+        name = f"{entry.runner}@PATH" + (f"#{entry.at}" if entry.version_of else "") + entry.overrides
+    return f'"{name}"' if "," in name else name
 
 
 def command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 from samestep.analyse.comparison import Answer, Comparison, Side, SideResult, Untimed
 from samestep.analyse.intervals import Estimate, worth_showing
-from samestep.render import markdown
+from samestep.analyse.profiles import Change
+from samestep.render import markdown, profiles
 from samestep.store.privacy import public_name
 
 _COLUMNS = ("model", "verdict", "B over A", "A img/s", "B img/s", "heats", "busy heats", "reason")
+_MOST_MOVED = 3
+_WORTH_SHOWING = 0.2  # of the largest change
 _SAYS = {
     "faster": "{b} is faster than {a}",
     "slower": "{b} is slower than {a}",
@@ -23,7 +26,19 @@ def _ratio(result: Comparison) -> str:
     return f"{result.ratio:.3f} ({result.ratio_low:.3f} to {result.ratio_high:.3f})"
 
 
-def in_words(result: Answer) -> str:
+def _moved(result: Comparison) -> list[Change]:
+    """Gives the few operations that explain a difference."""
+    if result.verdict not in ("faster", "slower") or not result.operations:
+        return []
+    least_us = _WORTH_SHOWING * abs(result.operations[0].change_us)
+    return [change for change in result.operations[:_MOST_MOVED] if abs(change.change_us) >= least_us]
+
+
+def _inherited(result: Comparison) -> str:
+    return ", ".join(f"{name}={value}" for name, value in result.inherited.items())
+
+
+def in_words(result: Answer, with_operations: bool = True) -> str:
     if isinstance(result, Untimed):
         where = f"{result.model} and {result.device}"
         if result.verdict == "fixed":
@@ -39,6 +54,10 @@ def in_words(result: Answer) -> str:
         lines.append(
             f"  {side.name}: version {side.version}{source}, {side.imgs_per_s:,.0f} img/s, parity {side.parity:.2g}"
         )
+    if result.inherited:
+        lines.append(f"Both sides also get these variables from your shell: {_inherited(result)}")
+    if with_operations and (moved := _moved(result)):
+        lines += ["The operations that moved most:", profiles.as_text(profiles.change_lines(moved, "operation"))]
     return "\n".join(lines)
 
 
@@ -70,7 +89,14 @@ def as_markdown(results: Sequence[Answer]) -> str:
         heading += (
             f" Both passed the parity check where there is a ratio. *Same* means within {100 * timed[0].margin:g}%."
         )
-    return f"{heading}\n\n{markdown.table([_table_line(result) for result in results])}"
+    if timed and timed[0].inherited:
+        heading += f" Both also ran with {markdown.code(_inherited(timed[0]))}."
+    parts = [heading, markdown.table([_table_line(result) for result in results])]
+    for result in timed:
+        if moved := _moved(result):
+            table = markdown.table(profiles.change_lines(moved, "operation"), named=True)
+            parts += [f"The operations that moved most on {markdown.escape(result.model)}:", table]
+    return "\n\n".join(parts)
 
 
 def as_benchmark_json(results: Sequence[Answer]) -> str:

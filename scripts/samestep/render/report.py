@@ -83,11 +83,14 @@ class _Report:
         if overview and not overview.is_small:
             draw = functools.partial(answer_figures.leaders, overview.contests, self.frameworks)
             picture = sections.keep(draw, overview.rows, "leaders")
+        answered = [name for name in known if name in self.tables]
+        if "layers" in answered and "profile" in answered:  # two tables of one measurement have one answer
+            answered.remove("profile")
         pages = paths.LINKED_PAGES | {"report": REPORT, "page": paths.PAGE}
         return {
             "overview": overview,
             "picture": picture,
-            "answers": [self._answer(name, study) for name, study in known.items() if name in self.tables],
+            "answers": [self._answer(name, known[name]) for name in answered],
             "featured": self.featured,
             "prose": self.prose,
             "links": {name: outputs.destination(path).name for name, path in pages.items()},

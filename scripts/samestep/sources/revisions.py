@@ -41,6 +41,9 @@ class Checkout:
     def subject(self, commit: str) -> str:
         return self._repository.read("log", "-1", "--no-show-signature", "--format=%s", commit)
 
+    def day(self, commit: str) -> str:
+        return self._repository.read("log", "-1", "--no-show-signature", "--format=%cs", commit)
+
     def require_committed(self) -> None:
         if self._repository.bare:
             return

@@ -9,10 +9,11 @@ from pydantic import AwareDatetime, Field, PositiveInt, model_validator
 from samestep.errors import Status
 from samestep.files import digest
 from samestep.hardware.devices import Hardware
+from samestep.network.cuts import Cut
 from samestep.plan.cells import METHOD, Cell, Outcome
 from samestep.schema import Name
 from samestep.sources.source import Revision
-from samestep.store.privacy import scrub
+from samestep.store.privacy import public_overrides, scrub
 from samestep.store.rounds import Round, Stored
 from samestep.terms import Device, Precision, TaskName
 
@@ -66,6 +67,8 @@ class Entry(Stored):
     rounds: tuple[Round, ...] = ()
     at: str = ""  # the version that follows the @ in the row's name
     version_of: Revision | None = None
+    overrides: str = ""  # what follows in the row's name: +NAME=VALUE, once or more
+    cut: Cut | None = None
     built_on: str = ""  # the framework whose kernels do its work, if that is another
     changes: tuple[str, ...] = ()  # workarounds and rewrites; a stock row has none, and so has any of formats 1 and 2
     own_network: bool = False  # the user's, whatever its name
@@ -126,8 +129,8 @@ class Entry(Stored):
         return self.model_copy(update=changes | outcome.model_dump())
 
     def named(self, runner: str) -> str:
-        """A runner's name at this entry's version."""
-        return f"{runner}@{self.at}" if self.at else runner
+        """Gives a runner's name with this entry's version and overrides."""
+        return (f"{runner}@{self.at}" if self.at else runner) + self.overrides
 
     @property
     def machine(self) -> tuple[object, ...]:
@@ -139,7 +142,7 @@ class Entry(Stored):
     def identity(self) -> tuple[object, ...]:
         """The cell that this is a measurement of. A network's name stands for its latest layers."""
         conditions = self.conditions.model_dump(exclude={"network"}).values()
-        return (self.study, self.runner, self.at, self.device, *conditions, *self.machine)
+        return (self.study, self.runner, self.at + self.overrides, self.device, *conditions, *self.machine)
 
     @property
     def content(self) -> str:
@@ -160,6 +163,8 @@ def make_entry(
         runner=cell.runner,
         at=scrub(cell.at),
         version_of=cell.version_of,
+        overrides=public_overrides(cell.overrides),
+        cut=cell.cut,
         framework=scrub(about.framework),
         built_on=scrub(about.built_on),
         summary=scrub(about.summary),

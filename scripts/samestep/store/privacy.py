@@ -9,7 +9,9 @@ from pathlib import Path
 
 from samestep import paths
 from samestep.credentials import SHORTEST, may_be_secret, redact
+from samestep.files import digest
 from samestep.plan.cells import Program
+from samestep.plan.overrides import split_overrides
 from samestep.terms import DEVICES
 
 WITHHELD = "(set)"
@@ -45,6 +47,7 @@ def _shown(name: str, value: str) -> str:
 def recorded_variables(variables: Mapping[str, str], program: Program) -> dict[str, str]:
     """A runner's variables as a record shows them. Of the caller's, only values known to be harmless are kept."""
     own = {name for name in program.setup.variables.keys() - program.variables.keys() if not may_be_secret(name)}
+    own |= program.side_variables.keys()
     return {scrub(name): scrub(x) if name in own else _shown(name, x) for name, x in variables.items()}
 
 
@@ -76,12 +79,19 @@ def scrub(text: str, program: Program | None = None) -> str:
     return " ".join(text.split())
 
 
+def public_overrides(overrides: str) -> str:
+    """Gives +NAME=VALUE without what is private. A digest then keeps apart two sides that differed only in that."""
+    public = scrub(overrides)
+    return public if public == overrides else f"{public}~{digest(overrides)[:4]}"
+
+
 def public_name(name: str) -> str:
-    """Gives RUNNER@PATH or RUNNER@PATH#REVISION with only the last part of the path."""
-    runner, at, version = name.partition("@")
-    if not at:
-        return name
-    path, mark, revision = version.rpartition("#")
-    if not mark or Path(version).expanduser().exists():
-        path, mark, revision = version, "", ""
-    return f"{runner}@{scrub(Path(path).expanduser().resolve().name)}{mark}{scrub(revision)}"
+    """Gives a side's name with only the last part of each path."""
+    side, overrides = split_overrides(name)
+    runner, at, version = side.partition("@")
+    if at:
+        path, mark, revision = version.rpartition("#")
+        if not mark or Path(version).expanduser().exists():
+            path, mark, revision = version, "", ""
+        side = f"{runner}@{scrub(Path(path).expanduser().resolve().name)}{mark}{scrub(revision)}"
+    return side + public_overrides(str(overrides))

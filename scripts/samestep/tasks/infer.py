@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from samestep import protocol
 from samestep.diagnose.search import diagnose_inference
 from samestep.driver.session import Session
 from samestep.errors import CellError
@@ -53,6 +54,9 @@ class Infer(Task):
 
     def work(self, session: Session, batches: Array) -> float:
         return session.infer(batches)
+
+    def request(self, path: str, steps: int, batch: int) -> protocol.Request:
+        return protocol.Infer(path=path, steps=steps, batch=batch, out=None)
 
     def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
         return parity.inference_trial(network, weights, data, batches)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samestep import protocol
 from samestep.driver.session import Session
 from samestep.network.networks import Network
 from samestep.prepare.expected import Expected
@@ -44,6 +45,10 @@ class Task(Expected):
     @abstractmethod
     def work(self, session: Session, batches: Array) -> float:
         """Sends the request that is timed, and gives its seconds."""
+
+    @abstractmethod
+    def request(self, path: str, steps: int, batch: int) -> protocol.Request:
+        """Gives the request that is timed, for batches that lie in a file."""
 
     @abstractmethod
     def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from samestep import protocol
 from samestep.diagnose import lookalikes
 from samestep.diagnose.layers import first_layer_off
 from samestep.diagnose.search import diagnose_training
@@ -96,6 +97,9 @@ class Train(Task):
 
     def work(self, session: Session, batches: Array) -> float:
         return session.train(batches)
+
+    def request(self, path: str, steps: int, batch: int) -> protocol.Request:
+        return protocol.Batches(verb="train", path=path, steps=steps, batch=batch)
 
     def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
         return parity.training_trial(network, weights, data, batches)

@@ -10,6 +10,7 @@ from samestep.analyse.comparison import Comparison
 from samestep.errors import CellError, UserError
 from samestep.files import digest
 from samestep.plan.cells import Outcome
+from samestep.plan.overrides import NO_OVERRIDES, Overrides
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.schema import Frozen
@@ -55,10 +56,12 @@ def narrow(commits: Sequence[str], judge: Callable[[str], Finding]) -> list[str]
 class _Judge:
     """Judges commits. All that it measures goes into one log, from which a search that was interrupted carries on."""
 
-    def __init__(self, side: str, good: str, settings: Settings, budget_s: float) -> None:
+    def __init__(self, side: str, overrides: Overrides, good: str, settings: Settings, budget_s: float) -> None:
+        self._overrides = overrides
         self._side, self._good, self._settings, self._budget_s = side, good, settings, budget_s
-        machine = find_machine(settings)
-        recipes = [cell.recipe for cell in select_cells(settings.replace(runners=[self._name(good)]), machine)]
+        first = settings.replace(runners=[self._name(good)])
+        machine = find_machine(first)
+        recipes = [cell.recipe for cell in select_cells(first, machine)]
         self._path = paths.COMPARISONS / f"bisect-unfinished-{digest(recipes, machine.label)}{SUFFIX}"
         if self._path.exists():
             print("Carrying on with the search that was interrupted.", file=sys.stderr)
@@ -70,7 +73,7 @@ class _Judge:
             self._path.rename(self._path.with_name(f"bisect-{new_name()}{SUFFIX}"))
 
     def _name(self, commit: str) -> str:
-        return f"{self._side}#{commit[:12]}"
+        return f"{self._side}#{commit[:12]}{self._overrides}"
 
     def check(self, commit: str) -> Outcome:
         try:
@@ -133,10 +136,18 @@ def _search(judge: _Judge, commits: Sequence[str], good: str, bad: str) -> Culpr
     )
 
 
-def bisect(runner: str, checkout: Checkout, good: str, bad: str, settings: Settings, budget_s: float) -> Culprit:
+def bisect(
+    runner: str,
+    checkout: Checkout,
+    good: str,
+    bad: str,
+    settings: Settings,
+    budget_s: float,
+    overrides: Overrides = NO_OVERRIDES,
+) -> Culprit:
     """Looks for a wrong result if BAD is wrong, and else for the first speed that is nearer to BAD's than GOOD's."""
     commits = checkout.between(good, bad)
-    judge = _Judge(f"{runner}@{checkout.path}", commits[0], settings, budget_s)
+    judge = _Judge(f"{runner}@{checkout.path}", overrides, commits[0], settings, budget_s)
     try:
         culprit = _search(judge, commits, good, bad)
     except (UserError, CellError):

@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import re
 import statistics
 import sys
 from collections.abc import Sequence
@@ -10,20 +12,21 @@ from pathlib import Path
 from samestep import paths
 from samestep.analyse.comparison import Answer, Comparison, Side, SideResult, Untimed
 from samestep.analyse.intervals import verdict_of
+from samestep.analyse.profiles import operations_moved
 from samestep.analyse.samples import clocked_speed
 from samestep.errors import CellError, UserError
 from samestep.files import write_atomically
 from samestep.measure.bench import Bench
 from samestep.measure.requests import Entrant, Request, Rules
 from samestep.plan.cells import Cell, Outcome
-from samestep.plan.selection import find_machine, select_cells
+from samestep.plan.selection import Machine, find_machine, select_cells
 from samestep.plan.settings import Settings
 from samestep.questions.duel import Duel
 from samestep.questions.fixed import FixedRounds
 from samestep.questions.loop import answer, spent_s
 from samestep.store.entries import Entry, make_entry
 from samestep.store.log import Log
-from samestep.store.privacy import public_name, scrub
+from samestep.store.privacy import public_name, recorded_variables, scrub
 from samestep.workflow.preparing import prepare_part
 
 
@@ -35,8 +38,8 @@ class SideError(CellError):
         self.name, self.cell, self.built = name, cell, built
 
 
-def enter_side(name: str, series: str, settings: Settings, log: Log) -> Entrant:
-    """Selects the one cell that a name stands for, and builds it."""
+def select_side(name: str, settings: Settings) -> tuple[Cell, Machine]:
+    """Selects the one cell that a name stands for."""
     settings = settings.replace(runners=[name])
     machine = find_machine(settings)
     cell, *more = select_cells(settings, machine)
@@ -44,13 +47,23 @@ def enter_side(name: str, series: str, settings: Settings, log: Log) -> Entrant:
         raise UserError(f"{name} matches several runners; name one")
     if cell.outcome:
         raise SideError(name, cell, cell.outcome, built=cell.outcome.status == "unsupported")
+    return cell, machine
+
+
+def build_side(name: str, cell: Cell, log: Path) -> None:
+    for part, what in (("problem", cell.problem.network.label), ("program", public_name(name))):
+        if (outcome := prepare_part(cell, part, what, log)).status != "ok":
+            raise SideError(name, cell, outcome, built=False)
+
+
+def enter_side(name: str, series: str, settings: Settings, log: Log) -> Entrant:
+    """Selects a side's cell, and builds it."""
+    cell, machine = select_side(name, settings)
     entry = make_entry(cell, machine.label, (machine.hardware or {})[cell.device], series)
     entrant = Entrant(cell, entry, paths.LOGS / f"compare-{series.rpartition('-')[2]}.log")
     if not log.so_far(entry).rounds and not log.trouble(entry):
         entrant.log.unlink(missing_ok=True)
-        for part, what in (("problem", cell.problem.network.label), ("program", name)):
-            if (outcome := prepare_part(cell, part, what, entrant.log)).status != "ok":
-                raise SideError(name, cell, outcome, built=False)
+        build_side(name, cell, entrant.log)
     return entrant
 
 
@@ -97,6 +110,21 @@ def _busy_heats(entries: Sequence[Entry]) -> int:
     return sum(2 * sum(busy) > len(busy) for busy in by_heat.values())
 
 
+def share_a_profiler(a: Cell, b: Cell) -> bool:
+    """Whether both sides have a profiler, and call their operations by the same names."""
+    if not (a.program and b.program):
+        return False
+    able = all("profile" in program.setup.abilities for program in (a.program, b.program))
+    return able and a.program.folder.name == b.program.folder.name
+
+
+def _inherited(a: Cell, b: Cell) -> dict[str, str]:
+    """Gives the caller's variables that reach both sides, with as much of their values as a record would show."""
+    assert a.program and b.program
+    of_a, of_b = ((x.variables | x.build_variables).keys() - x.side_variables.keys() for x in (a.program, b.program))
+    return recorded_variables({name: os.environ[name] for name in sorted(of_a & of_b)}, a.program)
+
+
 def run_comparison(
     names: tuple[str, str],
     series: str,
@@ -105,10 +133,14 @@ def run_comparison(
     budget_s: float,
     margin: float,
     threshold: float | None,
+    profile_from: float = math.inf,
 ) -> Comparison:
-    """Times two sides against each other until the answer is clear, or raises what is the matter with one of them."""
+    """Times two sides against each other until the answer is clear, or raises what is the matter with one of them.
+
+    They are also profiled while they seem to differ by the share `profile_from` or more.
+    """
     a, b = (enter_side(name, f"{series}-{side}", settings, log) for name, side in zip(names, "ab", strict=True))
-    duel = Duel(a, b, budget_s, margin, threshold)
+    duel = Duel(a, b, budget_s, margin, threshold, profile_from if share_a_profiler(a.cell, b.cell) else math.inf)
 
     def announce(_: Request) -> None:
         if heats := duel.heats(log):
@@ -132,6 +164,8 @@ def run_comparison(
         device=a.cell.device,
         a=_side_result(names[0], of_a),
         b=_side_result(names[1], of_b),
+        inherited=_inherited(a.cell, b.cell),
+        operations=operations_moved(of_a, of_b),
     )
 
 
@@ -145,7 +179,7 @@ def without_a_ratio(error: SideError, names: tuple[str, str], series: str, setti
         except SideError as error_of_b:
             error = error_of_b
         else:
-            same_runner = a.partition("@")[0] == b.partition("@")[0]
+            same_runner = re.split("[@+]", a)[0] == re.split("[@+]", b)[0]
             fixed = error.status == "wrong" or (same_runner and error.built and error.status != "unavailable")
     return Untimed(
         verdict="fixed" if fixed else error.status,

@@ -36,7 +36,8 @@ class Planned(Frozen):
 
     @property
     def race(self) -> str:
-        return f"{self.cell.problem.network.name}/{self.cell.device}"
+        cell = self.cell
+        return f"{cell.cut.model if cell.cut else cell.problem.network.name}/{cell.device}"
 
     @property
     def log(self) -> Path:
@@ -74,7 +75,8 @@ class Plan(Frozen):
 
 def _installation(program: Program) -> str:
     environment, build = program.environment, program.setup.build
-    built = build and (program.code, build.model_dump(), program.source and program.source.model_dump(mode="json"))
+    source = program.source and program.source.model_dump(mode="json")
+    built = build and (program.code, build.model_dump(), source, program.build_variables)
     name = program.folder.name if build or not environment else environment.name
     return f"{name}-{digest(environment and environment.key, built)[:8]}"
 

@@ -29,11 +29,11 @@ def select_to_redo(redo: Redo, machine: Machine) -> tuple[Settings, list[Planned
     if not redo.study:
         return settings, cells
     named = select_table(settings.replace(runners=redo.runner), machine, redo.study)[1] if redo.runner else cells
-    runners = {(planned.cell.runner, planned.cell.at) for planned in named}
+    runners = {planned.cell.name for planned in named}
     chosen = [
         planned
         for planned in cells
-        if (planned.cell.runner, planned.cell.at) in runners
+        if planned.cell.name in runners
         and redo.model in (None, planned.cell.problem.network.name)
         and redo.device in (None, planned.cell.device)
     ]

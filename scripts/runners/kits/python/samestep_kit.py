@@ -62,7 +62,7 @@ class Runner:
         raise NotImplementedError
 
     def profile(self, batches: Indices) -> dict[str, float]:
-        """Trains under the framework's profiler, and gives the seconds spent in each operation."""
+        """Does the task's work under the framework's profiler, and gives the seconds spent in each operation."""
         raise Unsupported("this runner has no profiler")
 
     def peak(self, steps: int) -> float:

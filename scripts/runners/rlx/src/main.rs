@@ -22,6 +22,8 @@ use crate::{feed::Feed, network::Network, state::State};
 struct Rlx {
     setup: Setup,
     graph: CompiledGraph,
+    /// Several steps in one graph, for the profiler.
+    copies: Option<CompiledGraph>,
     feed: Feed,
     state: State,
 }
@@ -40,7 +42,7 @@ impl Rlx {
         let mut graph = backend::compile(&setup, step_graph(&setup)?)?;
         let (feed, state) = (Feed::new(&setup, data), State::new(&setup, Vec::new()));
         feed.upload(&mut graph);
-        Ok(Box::new(Self { setup, graph, feed, state }))
+        Ok(Box::new(Self { setup, graph, copies: None, feed, state }))
     }
 }
 
@@ -74,12 +76,15 @@ impl Runner for Rlx {
     }
 
     fn profile(&mut self, batches: &Batches) -> Result<BTreeMap<String, f64>> {
-        let step = step_graph(&self.setup)?;
-        let operations = profile::operations(&self.setup, &step, &self.state, &mut self.feed, batches)?;
-        if self.setup.task == "train" {
-            self.train(batches)?;
-        }
-        Ok(operations)
+        let copies = match &mut self.copies {
+            Some(copies) => copies,
+            none => {
+                let copies = none.insert(profile::compile_copies(&self.setup, &step_graph(&self.setup)?)?);
+                self.feed.upload(copies);
+                copies
+            }
+        };
+        profile::operations(copies, &self.state, &mut self.feed, batches)
     }
 
     fn device_memory(&self) -> Option<u64> {

@@ -14,7 +14,7 @@ use crate::{backend, feed::Feed, rewrite, state::State};
 /// run holds this many steps, all from the same weights.
 const COPIES: usize = 16;
 
-fn compile_copies(setup: &Setup, step: &Graph) -> Result<CompiledGraph> {
+pub fn compile_copies(setup: &Setup, step: &Graph) -> Result<CompiledGraph> {
     let step = &CommonSubexpressionElimination.run(step.clone());
     let mut graph = Graph::new("profile");
     let (mut outputs, mut shared) = (Vec::new(), HashMap::new());
@@ -56,15 +56,12 @@ fn parse(line: &str) -> Option<(&str, f64)> {
 }
 
 pub fn operations(
-    setup: &Setup,
-    step: &Graph,
+    graph: &mut CompiledGraph,
     state: &State,
     feed: &mut Feed,
     batches: &Batches,
 ) -> Result<BTreeMap<String, f64>> {
-    let mut graph = compile_copies(setup, step)?;
-    feed.upload(&mut graph);
-    state.upload(&mut graph)?;
+    state.upload(graph)?;
     let runs = batches.steps.div_ceil(COPIES);
     let share = batches.steps as f64 / (runs * COPIES) as f64;
     let mut operations = BTreeMap::new();
