@@ -18,7 +18,7 @@ from support import around, cells_of, made_up, measure, plant, tables_in
 @pytest.mark.parametrize(
     ("model", "layers"),
     [
-        ("mlp", ["dense1", "relu1"]),
+        ("mlp", ["dense1", "relu1", "dense2"]),
         ("cnn", ["conv1", "relu1", "maxpool1", "conv2", "relu2", "maxpool2", "dense1"]),
         ("gpt", ["embedding1", "residual1 (layernorm, attention)", "residual2 (layernorm, dense, gelu)"]),
     ],
@@ -30,11 +30,6 @@ def test_a_model_is_cut_after_each_layer_and_the_last_cut_is_the_model(model, la
     assert cuts[-1].problem == whole.problem and [cell.extra for cell in cuts[-2:]] == [None, "profile"]
     assert {cell.problem.network.layers[-1].output for cell in cuts} == {whole.problem.network.layers[-1].output}
     assert len({cell.recipe for cell in cuts}) == len(cuts)
-
-
-def test_a_cut_has_only_layers_that_its_runner_has():
-    (whole,) = cells_of(runners="ort", models="cnn")
-    assert all(cell.problem.network.kinds <= set(whole.program.setup.layers) for cell in with_its_cuts(whole))
 
 
 def cuts(runner, step_us, **entry):
@@ -88,7 +83,7 @@ def test_one_runner_gets_its_operations_its_layers_and_a_rival_from_the_records(
     assert "no profiler" in first.stdout and "no other framework's layers" in first.stdout, first.stderr
     found = json.loads(planted.samestep("profile", "honest", "--budget", "0", "--json").stdout)
     assert [x["operation"] for x in found["operations"]] == ["product", "<pool|s>"]
-    assert {x["layer"] for x in found["layers"]} == {REST, "dense1", "relu1"}
+    assert {x["layer"] for x in found["layers"]} == {REST, "dense1", "relu1", "dense2"}
     assert "sklearn" in {x["best_other"] for x in found["layers"]}
 
 

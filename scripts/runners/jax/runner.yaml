@@ -78,6 +78,7 @@ variants:
     contrast: {runner: jax, by: wrapper}
     devices: [cpu, cuda]
     packages: [flax]
+    oldest: &oldest-flax "0.12.10"  # older ones cannot be imported beside the locked JAX
     command: ["{python}", "{dir}/with_nnx.py"]
     options: {form: objects}
   flax-nnx-split:
@@ -88,6 +89,7 @@ variants:
     only_if_named: [cnn, infer]
     devices: [cpu, cuda]
     packages: [flax]
+    oldest: *oldest-flax
     command: ["{python}", "{dir}/with_nnx.py"]
     options: {form: split}
   flax-shifted-conv:
@@ -98,6 +100,7 @@ variants:
     only_if_named: [mlp, resnet, gpt]
     devices: [cpu]
     packages: [flax]
+    oldest: *oldest-flax
     command: ["{python}", "{dir}/with_nnx.py"]
     options: {form: split, conv: shifted}
     changes: *shifted
@@ -109,6 +112,7 @@ variants:
     only_if_named_on_cpu: [cnn, infer, resnet, gpt]  # there, it runs the same kernels as flax-nnx, and they decide
     devices: [cpu, cuda]
     packages: [flax]
+    oldest: *oldest-flax
     command: ["{python}", "{dir}/with_linen.py"]
   equinox:
     framework: Equinox

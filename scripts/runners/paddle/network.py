@@ -57,7 +57,7 @@ def module(layer: Layer) -> nn.Layer:
             norm = nn.BatchNorm2D if len(layer.input) == 3 else nn.BatchNorm1D
             return norm(layer.input[0], 1 - layer.momentum, layer.epsilon)  # Paddle's momentum weighs the old value
         case "layernorm":
-            return nn.LayerNorm(layer.input[-1], layer.epsilon, bias=layer.bias)
+            return nn.LayerNorm(layer.input[-1], layer.epsilon, bias_attr=None if layer.bias else False)
         case "embedding":
             return Embedding(layer)
         case "attention":

@@ -203,7 +203,7 @@ class LayerLine(Frozen):
             gflops=cost.gflops,
             peak_percent=100 * cost.gflops / peak_gflops if cost.gflops and peak_gflops else None,
             best_other=rival.row.runner if rival else None,
-            best_other_us=MICRO * rival.time.seconds if rival else None,
+            best_other_us=MICRO * max(0, rival.time.seconds) if rival else None,
             to_win_us=MICRO * cost.to_win_s(peak_gflops),
         )
 

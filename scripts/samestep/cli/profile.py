@@ -76,6 +76,8 @@ def profile(
     from samestep.workflow.steady_loop import loop_under
 
     settings = for_one_cell(settings_from(config, configfile, models=model, device=device), "profile")
+    if settings.epochs is None:  # nothing here trains to the end
+        settings = settings.replace(epochs=0)
     if under is not None:
         if b or as_json:
             raise UserError("--under takes one runner, and the tool gives the output; leave out B and --json")

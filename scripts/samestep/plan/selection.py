@@ -182,7 +182,7 @@ def with_its_cuts(whole: Cell) -> list[Cell]:
     if not whole.program:
         return [whole]
     setup, cells = whole.program.setup, []
-    for cut, network in cuts_of(whole.problem.network, setup.layers):
+    for cut, network in cuts_of(whole.problem.network):
         changes: dict[str, object] = {"cut": cut}
         if cut.last:
             changes["extra"] = "profile" if "profile" in setup.abilities else None

@@ -51,7 +51,7 @@ def select_side(name: str, settings: Settings) -> tuple[Cell, Machine]:
 
 
 def build_side(name: str, cell: Cell, log: Path) -> None:
-    for part, what in (("problem", cell.problem.network.label), ("program", public_name(name))):
+    for part, what in (("trials", cell.problem.network.label), ("program", public_name(name))):
         if (outcome := prepare_part(cell, part, what, log)).status != "ok":
             raise SideError(name, cell, outcome, built=False)
 

@@ -14,11 +14,13 @@ from samestep.workflow.run import Run
 
 
 def prepare_part(cell: Cell, part: str, what: str, log: Path) -> Outcome:
-    """Prepares a cell's `problem`, `program` or `pacer`, and says how that went. `what` names it in messages."""
+    """Prepares a cell's `problem`, only its `trials`, its `program` or its `pacer`. `what` names it in messages."""
 
     def work() -> Outcome:
         if part == "problem":
             make_task(cell.problem, log).work_out()
+        elif part == "trials":
+            make_task(cell.problem, log).calibration()
         else:
             install(getattr(cell, part), log)
         return Outcome(status="ok")

@@ -1,5 +1,6 @@
 """Profiles by layer: each side's cuts of a model are timed in turn, and recorded as the study `layers`."""
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +13,13 @@ from samestep.errors import CellError
 from samestep.hardware.lock import hold_machine
 from samestep.measure import extras
 from samestep.measure.bench import Bench
-from samestep.measure.requests import Entrant, Order, Request, Rules
+from samestep.measure.requests import FIRST_LOOK, Entrant, Order, Request, Rules
 from samestep.plan.cells import Cell
 from samestep.plan.manifests import find_runners
 from samestep.plan.selection import with_its_cuts
 from samestep.plan.settings import Settings
 from samestep.questions.loop import answer, spent_s, still_running
+from samestep.questions.race import overhead_s, visit_s
 from samestep.store.entries import Entry, make_entry
 from samestep.store.history import shown_entries
 from samestep.store.log import Log, new_name
@@ -29,7 +31,6 @@ from samestep.workflow.comparison import SideError, build_side, select_side
 STUDY = "layers"
 _LOG = paths.LOGS / "profile.log"
 _ROUNDS = 3
-_MOST_VISITS = 60  # to a process
 
 
 class _EvenRounds(NamedTuple):
@@ -44,8 +45,12 @@ class _EvenRounds(NamedTuple):
         if done >= _ROUNDS:
             return None
         behind = [entrant for entrant in running if len(entrant.entry.rounds) == done]
-        share_s = max(self.budget_s - spent_s(self.entrants, log), 0) / (_ROUNDS - done)
-        return Request([Order(entrant, _MOST_VISITS) for entrant in behind], share_s)
+        visits = FIRST_LOOK
+        if done:
+            share_s = (self.budget_s - spent_s(self.entrants, log)) / (_ROUNDS - done)
+            starts_s, sweep_s = (sum(cost(x.entry) for x in behind) for cost in (overhead_s, visit_s))
+            visits = max(FIRST_LOOK, math.floor((share_s - starts_s) / sweep_s))
+        return Request([Order(entrant, visits) for entrant in behind])
 
 
 class Measured(NamedTuple):
