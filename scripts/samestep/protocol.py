@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictStr
 
-from samestep.network.layers import Layer, Residual, Shape
+from samestep.network.layers import Branches, Layer, Shape
 from samestep.network.optimizers import Optimizer
 from samestep.schema import Frozen
 from samestep.terms import Device, Precision, TaskName
@@ -38,6 +38,8 @@ class Setup(Frozen):
     parameters: list[Shape]
     optimizer: Optimizer
     context: int
+    prompt: int
+    checkpoint: str | None
 
 
 class Slot(Frozen):
@@ -59,7 +61,7 @@ def layer_tree(layers: Iterable[Layer], indices: Iterator[int] | None = None) ->
             for x in layer.tensors
         ]
         tree.append(_IN_EVERY_LAYER | layer.model_dump() | {"tensors": slots})
-        if isinstance(layer, Residual):
+        if isinstance(layer, Branches):
             tree[-1] |= {"body": layer_tree(layer.body, indices), "shortcut": layer_tree(layer.shortcut, indices)}
     return tree
 
@@ -84,16 +86,29 @@ class Infer(Frozen):
     out: str | None
 
 
+class Prompt(Frozen):
+    verb: Literal["prompt"] = "prompt"
+    path: str
+    batch: int
+    out: str | None
+
+
+class Generate(Frozen):
+    verb: Literal["generate"] = "generate"
+    steps: int
+    out: str | None
+
+
 class Memory(Frozen):
     verb: Literal["memory"] = "memory"
 
 
 class Peak(Frozen):
-    verb: Literal["peak"] = "peak"
+    verb: Literal["peak", "bandwidth"] = "peak"
     steps: int
 
 
-Request = Setup | Weights | Batches | Infer | Memory | Peak
+Request = Setup | Weights | Batches | Infer | Prompt | Generate | Memory | Peak
 
 
 def _number_or_none(value: object) -> object:
@@ -118,8 +133,15 @@ class Profiled(BaseModel):
     operations: dict[str, Annotated[float, Field(strict=True, allow_inf_nan=False)]]
 
 
+class Chosen(BaseModel):
+    """The reply to `prompt` or `generate`."""
+
+    tokens: list[list[Annotated[int, Field(strict=True, ge=0)]]]  # by step and sample
+
+
 class Figures(BaseModel):
-    """The reply to `memory` or `peak`."""
+    """The reply to `memory`, `peak` or `bandwidth`."""
 
     device_mb: Annotated[float | None, BeforeValidator(_number_or_none)] = None
     flop: Annotated[float | None, BeforeValidator(_number_or_none)] = None
+    bytes: Annotated[float | None, BeforeValidator(_number_or_none)] = None

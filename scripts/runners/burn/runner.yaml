@@ -12,6 +12,9 @@ abilities: [varying-batch]
 variants:
   burn:
     summary: Stock layers and optimisers on burn's own backends, Flex on the CPU and CubeCL with fusion and autotuning on GPUs.
+    tasks: [train, infer, generate]
+    forward_only: [rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+      conv-groups, pool-stride, attention-forms, token-embedding, any-output]
     devices:
       cpu: &on-cpu
         build: {cargo: {features: flex}}

@@ -26,6 +26,9 @@ devices:
 variants:
   candle:
     summary: Stock layers and autodiff. The gradient of its max_pool2d is scaled wrongly, and its LayerNorm has none.
+    tasks: [train, infer, generate]
+    forward_only: [rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+      conv-groups, pool-stride, attention-forms, token-embedding, any-output]
     expect: {cnn: wrong, strided: wrong, gpt: wrong, small-gpt: wrong, odd-images: wrong}
     findings: {cnn: candle-max-pool, gpt: candle-layer-norm}
   candle-gather-pool:

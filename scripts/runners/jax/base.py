@@ -66,8 +66,8 @@ class JaxRunner(Runner):
         jax.block_until_ready(self.state)
 
     def load(self, weights: list[Floats]) -> None:
-        weights = [w * self.scales.get(index, 1) for index, w in enumerate(weights)]
-        self.state = self.start([jnp.asarray(w) for w in self.laid_out(weights)])
+        weights = [w * self.scales[index] if index in self.scales else w for index, w in enumerate(weights)]
+        self.state = self.start([jnp.array(w) for w in self.laid_out(weights)])
         self.wait()
 
     def train(self, batches: Indices) -> None:

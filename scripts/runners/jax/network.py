@@ -1,27 +1,33 @@
 """The network as pure functions, channels last. Flax's and Equinox's runners share what they have no layer for."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
-from samestep_kit import Layer
+from samestep_kit import Layer, walk
 from samestep_layout import flatten_transposes
 
 Tensors = dict[int, Array]  # by their places in a weights file
 
 
-def max_pool(x: Array, size: int) -> Array:
-    window = (1, size, size, 1)
-    return lax.reduce_window(x, -jnp.inf, lax.max, window, window, "VALID")
+def _pool(
+    x: Array, start: float, combine: Callable[[Array, Array], Array], size: int, stride: int, padding: int
+) -> Array:
+    margins = [(0, 0), (padding, padding), (padding, padding), (0, 0)]
+    return lax.reduce_window(x, start, combine, (1, size, size, 1), (1, stride or size, stride or size, 1), margins)
 
 
-def average_pool(x: Array, size: int) -> Array:
-    window = (1, size, size, 1)
-    return lax.reduce_window(x, 0.0, lax.add, window, window, "VALID") / size**2
+def max_pool(x: Array, size: int, stride: int = 0, padding: int = 0) -> Array:
+    return _pool(x, -jnp.inf, lax.max, size, stride, padding)
+
+
+def average_pool(x: Array, size: int, stride: int = 0, padding: int = 0) -> Array:
+    return _pool(x, 0.0, lax.add, size, stride, padding) / size**2
 
 
 def gelu(x: Array) -> Array:
@@ -34,7 +40,8 @@ def weightless(layer: Layer, x: Array, transposes: bool) -> Array:
         return x.mean((1, 2), keepdims=True)
     if layer.type == "flatten":
         return (jnp.moveaxis(x, -1, 1) if transposes else x).reshape(len(x), -1)
-    return {"relu": jax.nn.relu, "tanh": jnp.tanh, "gelu": gelu}[layer.type](x)
+    activations = {"relu": jax.nn.relu, "tanh": jnp.tanh, "gelu": gelu, "gelu-tanh": jax.nn.gelu, "silu": jax.nn.silu}
+    return activations[layer.type](x)
 
 
 def add_bias(x: Array, bias: Array | None) -> Array:
@@ -48,7 +55,8 @@ def dense(x: Array, weight: Array, bias: Array | None = None) -> Array:
 
 def conv(layer: Layer, x: Array, weight: Array, bias: Array | None = None) -> Array:
     strides, padding, axes = [layer.stride] * 2, [(layer.padding, layer.padding)] * 2, ("NHWC", "HWIO", "NHWC")
-    return add_bias(lax.conv_general_dilated(x, weight.astype(x.dtype), strides, padding, dimension_numbers=axes), bias)
+    y = lax.conv_general_dilated(x, weight.astype(x.dtype), strides, padding, None, None, axes, layer.groups)
+    return add_bias(y, bias)
 
 
 class Kernels(NamedTuple):
@@ -58,12 +66,51 @@ class Kernels(NamedTuple):
     max_pool: Callable[[Array, int], Array] = max_pool
 
 
-def attention(layer: Layer, x: Array, own: dict[str, Array]) -> Array:
+@dataclass
+class Cache:
+    """Each attention layer's keys and values, by the index of its first tensor; and where the new tokens begin."""
+
+    entries: dict[int, tuple[Array, Array]]
+    position: Array
+
+    @staticmethod
+    def empty(network: Sequence[Layer], batch: int, dtype: DTypeLike) -> dict[int, tuple[Array, Array]]:
+        attending = (layer for layer in walk(network) if layer.type == "attention")
+        shapes = {x.tensors[0].index: (batch, x.input[0], x.key_heads, x.head_width) for x in attending}
+        return {index: (jnp.zeros(shape, dtype), jnp.zeros(shape, dtype)) for index, shape in shapes.items()}
+
+
+def rows_at(table: ArrayLike, count: int, cache: Cache | None) -> Array:
+    """Gives the rows of a table by place that belong to this call's tokens."""
+    return lax.dynamic_slice_in_dim(table, cache.position, count) if cache else jnp.asarray(table)
+
+
+def rotate(layer: Layer, x: Array, cache: Cache | None) -> Array:
+    cos, sin = (rows_at(table, x.shape[1], cache)[:, None] for table in layer.rotations())
+    first, second = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1).astype(x.dtype)
+
+
+def attention(layer: Layer, x: Array, own: dict[str, Array], cache: Cache | None) -> Array:
     def project(name: str, x: Array) -> Array:
         return dense(x, own[f"{name}.weight"], own.get(f"{name}.bias"))
 
-    query, key, value = (project(name, x).reshape(*x.shape[:2], layer.heads, -1) for name in ("query", "key", "value"))
-    return project("output", jax.nn.dot_product_attention(query, key, value, is_causal=True).reshape(x.shape))
+    batch, places, _ = x.shape
+    query, key, value = (
+        project(name, x).reshape(batch, places, -1, layer.head_width) for name in ("query", "key", "value")
+    )
+    if layer.rotary:
+        query, key = rotate(layer, query, cache), rotate(layer, key, cache)
+    if cache:
+        index = layer.tensors[0].index
+        stored = zip(cache.entries[index], (key, value), strict=True)
+        key, value = (lax.dynamic_update_slice_in_dim(old, new, cache.position, axis=1) for old, new in stored)
+        cache.entries[index] = key, value
+        visible = jnp.arange(key.shape[1]) <= cache.position + jnp.arange(places)[:, None]
+        mixed = jax.nn.dot_product_attention(query, key, value, mask=visible[None, None])
+    else:
+        mixed = jax.nn.dot_product_attention(query, key, value, is_causal=layer.causal)
+    return project("output", mixed.reshape(batch, places, -1))
 
 
 def normalise(layer: Layer, x: Array, mean: Array, variance: Array, own: dict[str, Array]) -> Array:
@@ -79,9 +126,18 @@ def moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 def predict(
-    network: Sequence[Layer], tensors: Tensors, x: Array, dtype: DTypeLike, training: bool, kernels: Kernels
+    network: Sequence[Layer],
+    tensors: Tensors,
+    x: Array,
+    dtype: DTypeLike,
+    training: bool,
+    kernels: Kernels,
+    cache: Cache | None = None,
 ) -> tuple[Array, Tensors]:
-    """Gives the logits, computed in `dtype`, and in training the next running statistics."""
+    """Gives the logits, computed in `dtype`, and in training the next running statistics.
+
+    With a cache, it adds to that, and gives only the last place's logits.
+    """
     running: Tensors = {}
 
     def batch_norm(layer: Layer, x: Array, own: dict[str, Array]) -> Array:
@@ -101,24 +157,42 @@ def predict(
                     x = dense(x, **own)
                 case "conv":
                     x = kernels.conv(layer, x, **own)
+                case "maxpool" if layer.padding or layer.stride != layer.kernel:
+                    x = max_pool(x, layer.kernel, layer.stride, layer.padding)
                 case "maxpool":
                     x = kernels.max_pool(x, layer.kernel)
                 case "avgpool" if layer.kernel:
-                    x = average_pool(x, layer.kernel)
+                    x = average_pool(x, layer.kernel, layer.stride, layer.padding)
+                case "upsample":
+                    x = x.repeat(layer.stride, axis=1).repeat(layer.stride, axis=2)
                 case "batchnorm":
                     x = batch_norm(layer, x, own)
                 case "layernorm":
                     x = normalise(layer, x, *moments(x, (-1,)), own)
+                case "rmsnorm":
+                    x = normalise(
+                        layer, x, jnp.zeros(()), jnp.square(x.astype(jnp.float32)).mean(-1, keepdims=True), own
+                    )
+                case "embedding" if "position" in own:
+                    x = (own["token"][x] + rows_at(own["position"], x.shape[1], cache)).astype(dtype)
                 case "embedding":
-                    x = (own["token"][x] + own["position"]).astype(dtype)
+                    x = own["token"][x].astype(dtype)
+                case "unembedding":
+                    x = jnp.einsum("bpw,vw->bpv", x, tensors[0].astype(x.dtype))
                 case "attention":
-                    x = attention(layer, x, own)
+                    x = attention(layer, x, own, cache)
                 case "residual":
                     x = apply(layer.body, x) + apply(layer.shortcut, x)
+                case "gated":
+                    x = apply(layer.body, x) * apply(layer.shortcut, x)
+                case "concat":
+                    x = jnp.concatenate([apply(layer.body, x), apply(layer.shortcut, x)], axis=-1)
                 case _:
                     x = weightless(layer, x, flatten_transposes(network))
         return x
 
+    if cache:
+        return apply(network[-1:], apply(network[:-1], x)[:, -1:])[:, 0], running
     return apply(network, x), running
 
 

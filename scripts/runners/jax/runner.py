@@ -40,9 +40,20 @@ class Eager(JaxRunner):
         def forward(state: State, data: Data, rows: Array) -> Array:
             return predict(state[0] | state[1], self.batch(data, rows)[0], training=False)[0]
 
-        self.step, self.forward = step, forward
+        def next_logits(entries: Any, state: State, tokens: Array, position: Array) -> tuple[Array, Any]:
+            cache = network.Cache(dict(entries), position)
+            return predict(state[0], tokens, training=False, cache=cache)[0].astype(jnp.float32), cache.entries
+
+        self.step, self.forward, self.next_logits = step, forward, jax.jit(next_logits, donate_argnums=0)
+        self.cache = network.Cache.empty(setup.layers, setup.batch, self.dtype) if setup.prompt else {}
+
+    def decode(self, tokens: Indices, position: int) -> Array:
+        logits, self.cache = self.next_logits(self.cache, self.state, tokens, np.int32(position))
+        return logits
 
     def start(self, tensors: list[Array]) -> State:
+        if self.setup.prompt:  # a step reads every weight once, so they are kept in the narrow format
+            tensors = [tensor.astype(self.dtype) for tensor in tensors]
         params = {slot.index: tensors[slot.index] for slot in self.setup.tensors if slot.trained}
         running = {index: tensor for index, tensor in enumerate(tensors) if index not in params}
         return params, running, self.optimizer.start(params) if self.setup.task == "train" else None

@@ -35,6 +35,15 @@ variants:
     quick: true
     contrast: {runner: jax-eager, by: compile}
     options: {form: compiled}
+    devices:
+      cpu: &every-layer
+        tasks: [train, infer, generate]
+        layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual,
+          embedding, attention, rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+          conv-groups, pool-stride, attention-forms, token-embedding, any-output]
+      cuda: *every-layer
+      rocm: *every-layer
+      metal:
   jax-scan:
     summary: Up to 64 steps per call, in a compiled loop.
     only_if_named_on_cpu: [cnn, resnet, gpt]  # there, XLA's convolution gradients are far slower inside a loop

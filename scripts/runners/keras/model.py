@@ -5,13 +5,14 @@ input pipeline on every call, and `train_on_batch` waits for the device at every
 """
 
 import math
+from typing import Any
 
 import keras
 import numpy as np
 from network import Network
 from optimizers import optimizer_for
 
-from samestep_kit import Floats, Runner, Setup, walk
+from samestep_kit import Floats, Indices, Runner, Setup, walk
 from samestep_layout import from_channels_last, to_channels_last
 
 
@@ -42,12 +43,16 @@ class Keras(Runner):
         )
         self.network = Network(setup, self.dense, self.conv, self.max_pool)
         self.model = self.network.model
-        self.model.compile(
-            optimizer_for(setup, self.network.variables, self.adamw),
-            keras.losses.SparseCategoricalCrossentropy(from_logits=True),
-            auto_scale_loss=False,  # which would skip steps while it looks for a scale
-        )
-        self.model.optimizer.build(self.model.trainable_variables)
+        self.caches = [keras.ops.zeros(cache.shape, cache.dtype) for cache in self.network.caches]
+        self.state_of_training = list(self.network.key_biases)
+        if setup.task == "train":
+            optimizer = optimizer_for(setup, self.network.variables, self.adamw)
+            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+            self.model.compile(
+                optimizer, loss, auto_scale_loss=False
+            )  # which would skip steps while it looks for a scale
+            optimizer.build(self.model.trainable_variables)
+            self.state_of_training += [x for x in optimizer.variables if x is not optimizer.learning_rate]
         samples = setup.images if setup.context else np.ascontiguousarray(setup.images.transpose(0, 2, 3, 1))
         self.images = keras.ops.convert_to_tensor(samples)
 
@@ -57,10 +62,17 @@ class Keras(Runner):
             tensors[index] = (tensors[index].astype(float) * scale).astype(np.float32)
         for variable, tensor in zip(self.network.variables, tensors, strict=True):
             variable.assign(tensor.reshape(variable.shape))
-        optimizer = self.model.optimizer
-        for variable in (*optimizer.variables, *self.network.key_biases):
-            if variable is not optimizer.learning_rate:
-                variable.assign(keras.ops.zeros(variable.shape, variable.dtype))
+        for variable in self.state_of_training:
+            variable.assign(keras.ops.zeros(variable.shape, variable.dtype))
+
+    def call(self, inputs: list[Any]) -> list[Any]:
+        """Calls the model that generates, as its backend does that fastest."""
+        raise NotImplementedError
+
+    def decode(self, tokens: Indices, position: int) -> Floats:
+        places = np.tile(position + np.arange(tokens.shape[1], dtype=np.int32), (len(tokens), 1))
+        logits, *self.caches = keras.tree.flatten(self.call([np.ascontiguousarray(tokens), places, *self.caches]))
+        return keras.ops.convert_to_numpy(keras.ops.cast(logits, "float32"))[:, 0]
 
     def save(self) -> list[Floats]:
         tensors = [variable.numpy() for variable in self.network.variables]

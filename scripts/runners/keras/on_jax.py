@@ -33,12 +33,16 @@ class KerasOnJax(Keras):
         def predict(state: Any, images: jax.Array, rows: jax.Array) -> jax.Array:
             return self.model.predict_step(state, (take(images, rows),))[0]
 
+        def call(weights: Any, tokens_and_places: list[jax.Array], caches: list[jax.Array]) -> list[jax.Array]:
+            return self.model.stateless_call(*weights, tokens_and_places + caches)[0]
+
         self.step, self.predict = jax.jit(step, donate_argnums=0), jax.jit(predict)
+        self.compiled_call = jax.jit(call, donate_argnums=2)
         model = self.model
         self.variables = (
             model.trainable_variables,
             model.non_trainable_variables,
-            model.optimizer.variables,
+            model.optimizer.variables if setup.task == "train" else [],
             model.metrics_variables,
         )
 
@@ -57,6 +61,13 @@ class KerasOnJax(Keras):
         state = self.state()[:2]
         logits = [self.predict(state, self.images, rows) for rows in batches]
         return [np.asarray(batch) for batch in logits]
+
+    def load(self, weights: list[Floats]) -> None:
+        super().load(weights)
+        self.loaded = self.state()[:2]
+
+    def call(self, inputs: list[Any]) -> list[Any]:
+        return self.compiled_call(self.loaded, inputs[:2], inputs[2:])
 
     def device_memory(self) -> int | None:
         return (self.processor.memory_stats() or {}).get("peak_bytes_in_use")

@@ -1,6 +1,7 @@
 """Keras on TensorFlow."""
 
 import sys
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -57,7 +58,7 @@ class KerasOnTensorFlow(Keras):
             for rows in batches:
                 train_step((take(self.images, rows), take(self.labels, rows)))
 
-        self.steps = steps
+        self.steps, self.compiled_call = steps, tf.function(self.model, jit_compile=self.device == "cuda")
         self.predict = tf.function(lambda rows: predict_step((take(self.images, rows),)))
 
     def train(self, batches: Indices) -> None:
@@ -67,6 +68,9 @@ class KerasOnTensorFlow(Keras):
     def infer(self, batches: Indices) -> list[Floats]:
         logits = [self.predict(tf.constant(rows)) for rows in batches]
         return [batch.numpy() for batch in logits]
+
+    def call(self, inputs: list[Any]) -> list[Any]:
+        return self.compiled_call(inputs)
 
     def device_memory(self) -> int | None:
         return tf.config.experimental.get_memory_info("GPU:0")["peak"] if self.device == "cuda" else None

@@ -1,6 +1,7 @@
 """Keras on PyTorch. Keras takes the GPU if there is one, unless KERAS_TORCH_DEVICE is set."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from model import Keras
@@ -38,6 +39,10 @@ class KerasOnTorch(Keras):
     def infer(self, batches: Indices) -> list[Floats]:
         logits = [self.model.predict_step((x,)) for x in self.take(self.images, batches)]
         return [batch.float().numpy(force=True) for batch in logits]
+
+    @torch.no_grad()
+    def call(self, inputs: list[Any]) -> list[Any]:
+        return self.model(inputs)
 
     def device_memory(self) -> int | None:
         return torch.cuda.max_memory_allocated() if self.device == "cuda" else torch.mps.driver_allocated_memory()

@@ -18,6 +18,10 @@ variants:
   keras-jax: &on-jax
     built_on: JAX
     summary: The step that fit runs, on JAX, compiled with donated state.
+    tasks: [train, infer, generate]
+    layers: &every-layer [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual,
+      embedding, attention, rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+      conv-groups, pool-stride, attention-forms, token-embedding, any-output]
     environment: keras-jax
     command: ["{python}", "{dir}/on_jax.py"]
     variables: {KERAS_BACKEND: jax}
@@ -31,6 +35,9 @@ variants:
   keras-jax-shifted-conv:
     <<: *on-jax
     summary: As keras-jax, with the rewrites of jax-shifted-conv.
+    tasks: [train, infer]
+    layers: &fewer-layers [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding,
+      attention]
     contrast: {runner: keras-jax, by: tuning}
     only_if_named: [mlp, resnet, gpt]
     options: {conv: shifted}
@@ -43,6 +50,8 @@ variants:
   keras-torch:
     built_on: PyTorch
     summary: The step that fit runs, on PyTorch, eager.
+    tasks: [train, infer, generate]
+    layers: *every-layer
     environment: keras-torch
     command: ["{python}", "{dir}/on_torch.py"]
     variables: {KERAS_BACKEND: torch}
@@ -55,6 +64,8 @@ variants:
   keras-tensorflow: &on-tensorflow
     built_on: TensorFlow
     summary: The step that fit runs, on TensorFlow, many to a call as with steps_per_execution; XLA on CUDA.
+    tasks: [train, infer, generate]
+    layers: *every-layer
     expect: {gpt: wrong, small-gpt: wrong}
     findings: {gpt: keras-embedding-adam}
     environment: keras-tensorflow
@@ -71,6 +82,8 @@ variants:
   keras-tensorflow-patched:
     <<: *on-tensorflow
     summary: As keras-tensorflow, with an embedding's gradient summed before AdamW squares it.
+    tasks: [train, infer]
+    layers: *fewer-layers
     expect: {}
     findings: {}
     only_if_named_on_cpu: [mlp, cnn, infer, resnet]  # where it is the same as keras-tensorflow

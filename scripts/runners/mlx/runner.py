@@ -6,7 +6,7 @@ import mlx.core as mx
 import numpy as np
 from mlx import nn
 from mlx.utils import tree_flatten
-from network import channels_first, channels_last, dtype, is_reduced, paths, sequential
+from network import Builder, channels_first, channels_last, dtype, is_reduced, paths
 from update import Update
 
 from samestep_kit import Floats, Indices, Runner, Setup, Unavailable, serve
@@ -27,11 +27,14 @@ class Mlx(Runner):
         mx.set_default_device(mx.cpu if setup.device == "cpu" else mx.gpu)
         self.images, self.labels = channels_last(mx.array(setup.images)), mx.array(setup.labels)
         self.dtype = dtype(setup)
-        self.model = sequential(setup.layers, setup).train(setup.task == "train")
+        builder = Builder(setup)
+        self.model, self.cursor = builder.sequential(setup.layers).train(setup.task == "train"), builder.cursor
         self.paths = [path for path, _ in paths(setup.layers)]
-        self.update = Update(self.model, setup)
-        self.state = [self.model.state, self.update.state]
-        mx.eval(self.images, self.labels, self.state)
+        self.state = [self.model.state]
+        if setup.task == "train":
+            self.update = Update(self.model, setup)
+            self.state.append(self.update.state)
+        mx.eval(self.images, self.labels)
 
         def loss(images: mx.array, labels: mx.array) -> mx.array:
             return nn.losses.cross_entropy(self.logits(images), labels, reduction="mean")
@@ -61,7 +64,10 @@ class Mlx(Runner):
         self.model.load_weights(
             [(path, channels_last(mx.array(x))) for path, x in zip(self.paths, weights, strict=True)]
         )
-        self.update.reset()
+        if self.setup.task == "train":
+            self.update.reset()
+        if self.setup.prompt:  # a step reads every weight once, so they are kept in the narrow format
+            self.model.set_dtype(self.dtype)
         mx.eval(self.state)
 
     def train(self, batches: Indices) -> None:
@@ -76,6 +82,20 @@ class Mlx(Runner):
             logits.append(self.forward(self.images[rows]))
             mx.async_eval(logits[-1])
         return [np.asarray(batch) for batch in logits]
+
+    def generate(self, tokens: Indices, position: int, steps: int) -> tuple[list[Indices], list[mx.array]]:
+        """Chooses each token on the device, and builds the next step's graph meanwhile, as mlx-lm does."""
+        *trunk, head = self.model.layers
+        x, chosen, logits = mx.array(tokens), [], []
+        for _ in range(steps):
+            self.cursor.position, position = position, position + x.shape[1]
+            for layer in trunk:
+                x = layer(x)
+            logits.append(head(x[:, -1]).astype(mx.float32))
+            chosen.append(logits[-1].argmax(axis=-1))
+            mx.async_eval(chosen[-1])
+            x = chosen[-1][:, None]
+        return [np.asarray(step) for step in chosen], logits
 
     def save(self) -> list[Floats]:
         weights = dict(tree_flatten(self.model.parameters()))

@@ -1,13 +1,14 @@
-"""The layer list as ONNX graphs: one that infers, and one that holds a whole training step."""
+"""The layer list as ONNX graphs: one that infers, one that generates, and one that holds a whole training step."""
 
 import numpy as np
 import onnx
+from network import Builder, causal_mask
 from onnx import TensorProto
 from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
 from onnx.numpy_helper import from_array
 from onnxruntime.capi._pybind_state import GradientGraphBuilder
 
-from samestep_kit import Floats, Layer, Setup
+from samestep_kit import Floats, Setup, Unsupported
 
 
 def state_shapes(setup: Setup) -> dict[str, tuple[int, ...]]:
@@ -15,52 +16,63 @@ def state_shapes(setup: Setup) -> dict[str, tuple[int, ...]]:
     return {f"{kind}{index}": shape for kind in "wv" for index, shape in enumerate(setup.parameters)}
 
 
-def _node(layer: Layer, inputs: list[str], output: str) -> onnx.NodeProto:
-    window = {"kernel_shape": [layer.kernel] * 2, "strides": [layer.stride] * 2, "pads": [layer.padding] * 4}
-    match layer.type:
-        case "dense":
-            return make_node("Gemm", inputs, [output], output, transB=1)
-        case "conv":
-            return make_node("Conv", inputs, [output], output, **window)
-        case "maxpool":
-            return make_node("MaxPool", inputs, [output], output, **window)
-        case plain:
-            return make_node(plain.title(), inputs, [output], output)
-
-
 def _forward(setup: Setup) -> onnx.GraphProto:
     """Gathers its batch from the data set if batches are shuffled, and is given a view of it otherwise."""
-    count = len(setup.images) if setup.shuffle else setup.batch
-    inputs = [make_tensor_value_info("images", TensorProto.FLOAT, [count, *setup.shape])]
+    count, builder = len(setup.images) if setup.shuffle else setup.batch, Builder()
+    kind = TensorProto.INT32 if setup.context else TensorProto.FLOAT
+    inputs = [make_tensor_value_info("images", kind, [count, *setup.shape])]
     if setup.task == "train":
         inputs.append(make_tensor_value_info("labels", TensorProto.INT64, [count]))
-    nodes = [
-        make_node("Gather", [data.name, "rows"], [f"batch_{data.name}"])
-        if setup.shuffle
-        else make_node("Identity", [data.name], [f"batch_{data.name}"])
-        for data in inputs
-    ]
+    for data in inputs:
+        taking = ("Gather", data.name, "rows") if setup.shuffle else ("Identity", data.name)
+        builder.op(*taking, output=f"batch_{data.name}")
     if setup.shuffle:
         inputs.append(make_tensor_value_info("rows", TensorProto.INT32, [setup.batch]))
-    names, value = iter(state_shapes(setup)), "batch_images"
-    for position, layer in enumerate(setup.layers, 1):
-        own = [next(names), next(names)] if layer.type in ("dense", "conv") else []
-        output = "logits" if position == len(setup.layers) else f"layer{position}"
-        nodes.append(_node(layer, [value, *own], output))
-        value = output
-    return make_graph(nodes, "network", inputs, [])
+    builder.op("Identity", builder.sequence(setup.layers, "batch_images"), output="logits")
+    mask = [from_array(causal_mask(0, setup.context), "mask")] if setup.context else []
+    return make_graph(builder.nodes, "network", inputs, [], builder.constants + mask)
 
 
 def _serialise(graph: onnx.GraphProto) -> bytes:
-    return make_model(graph, opset_imports=[make_opsetid("", 17)], ir_version=8).SerializeToString()
+    opsets = [make_opsetid("", 17), make_opsetid("com.microsoft", 1)]
+    return make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+
+
+def empty() -> bytes:
+    x, y = (make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+    return _serialise(make_graph([make_node("Identity", ["x"], ["y"])], "empty", [x], [y]))
+
+
+def _with_weights(graph: onnx.GraphProto, setup: Setup, weights: list[Floats]) -> bytes:
+    """The weights are constants, so that ONNX Runtime may pack them and choose its layouts."""
+    if sum(weight.nbytes for weight in weights) >= onnx.checker.MAXIMUM_PROTOBUF:
+        raise Unsupported("not written yet: this runner keeps the weights in the model, which holds 2 GB at most")
+    graph.initializer.extend(map(from_array, weights, state_shapes(setup)))
+    return _serialise(graph)
 
 
 def inference(setup: Setup, weights: list[Floats]) -> bytes:
-    """The weights are constants, so that ONNX Runtime may pack them and choose its layouts."""
     graph = _forward(setup)
-    graph.initializer.extend(map(from_array, weights, state_shapes(setup)))
-    graph.output.append(make_tensor_value_info("logits", TensorProto.FLOAT, [setup.batch, setup.classes]))
-    return _serialise(graph)
+    graph.output.append(make_tensor_value_info("logits", TensorProto.FLOAT, [setup.batch, *setup.layers[-1].output]))
+    return _with_weights(graph, setup, weights)
+
+
+def generation(setup: Setup, weights: list[Floats]) -> bytes:
+    """One graph reads the prompt and each token. It takes its past keys and values, and gives them extended."""
+    builder = Builder(cached=True)
+    last = builder.op("Gather", builder.sequence(setup.layers[:-1], "tokens"), builder.constant([-1]), axis=1)
+    builder.op("Identity", builder.sequence(setup.layers[-1:], last), output="logits")
+    inputs = [
+        make_tensor_value_info("tokens", TensorProto.INT32, [setup.batch, "new"]),
+        make_tensor_value_info("places", TensorProto.INT64, ["new"]),
+        make_tensor_value_info("mask", TensorProto.FLOAT, ["new", "present"]),
+    ]
+    outputs = [make_tensor_value_info("logits", TensorProto.FLOAT, [setup.batch, 1, setup.classes])]
+    for name, layer in builder.caches.items():
+        for values, when in ((inputs, "past"), (outputs, "present")):
+            shape = [setup.batch, layer.key_heads, when, layer.head_width]
+            values.append(make_tensor_value_info(f"{when}_{name}", TensorProto.FLOAT, shape))
+    return _with_weights(make_graph(builder.nodes, "network", inputs, outputs, builder.constants), setup, weights)
 
 
 def training(setup: Setup) -> bytes:

@@ -8,6 +8,7 @@ from pathlib import Path
 import graphs
 import numpy as np
 import onnxruntime as ort
+from network import causal_mask
 from numpy.typing import NDArray
 
 from samestep_kit import Floats, Indices, Runner, Setup, Unavailable, serve
@@ -22,12 +23,12 @@ class Ort(Runner):
         if setup.task == "train":
             self.data["labels"] = setup.labels.astype(np.int64)
             self.open(graphs.training(setup))
-        else:
-            self.open(graphs.inference(setup, [np.zeros(shape, np.float32) for shape in setup.parameters]))
+        else:  # its graph holds the weights, so until `load` an empty one shows which provider starts
+            self.open(graphs.empty())
         self.resident = {name: self.upload(array) for name, array in self.data.items()}
 
     def open(self, model: bytes, profile_prefix: str = "") -> None:
-        self.model = model
+        self.model = b"" if self.setup.prompt else model  # for the profiler
         options = ort.SessionOptions()
         if profile_prefix:
             options.enable_profiling, options.profile_file_prefix = True, profile_prefix
@@ -60,8 +61,8 @@ class Ort(Runner):
         self.session.run_with_iobinding(binding)
 
     def load(self, weights: list[Floats]) -> None:
-        if self.setup.task == "infer":
-            self.open(graphs.inference(self.setup, weights))
+        if self.setup.task != "train":
+            self.open((graphs.generation if self.setup.prompt else graphs.inference)(self.setup, weights))
             return
         # A graph may not write to its inputs, so steps alternate between two copies of the state.
         state = dict(zip(graphs.state_shapes(self.setup), [*weights, *map(np.zeros_like, weights)], strict=True))
@@ -76,11 +77,28 @@ class Ort(Runner):
 
     def infer(self, batches: Indices) -> Floats:
         binding = self.bind({}, {})
-        logits = np.empty((*batches.shape, self.setup.classes), np.float32)
+        logits = np.empty((*batches.shape, *self.setup.layers[-1].output), np.float32)
         for batch, out in zip(batches, logits, strict=True):
             binding.bind_output("logits", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
             self.run(binding, batch)
         return logits
+
+    def decode(self, tokens: Indices, position: int) -> Floats:
+        count, binding = tokens.shape[1], self.session.io_binding()
+        binding.bind_cpu_input("tokens", np.ascontiguousarray(tokens))
+        binding.bind_cpu_input("places", np.arange(position, position + count))
+        binding.bind_cpu_input("mask", causal_mask(position, count))
+        binding.bind_output("logits")
+        if not position:
+            pasts = {x.name: (*x.shape[:2], 0, x.shape[3]) for x in self.session.get_inputs()[3:]}
+            self.past = {name: self.upload(np.empty(shape, np.float32)) for name, shape in pasts.items()}
+        for name, value in self.past.items():
+            binding.bind_ortvalue_input(name, value)
+            binding.bind_output(name.replace("past", "present"), self.device)
+        self.session.run_with_iobinding(binding)
+        logits, *present = binding.get_outputs()
+        self.past = dict(zip(self.past, present, strict=True))
+        return logits.numpy()[:, 0]
 
     def save(self) -> list[Floats]:
         return [value.numpy() for value in self.turns[0][0].values()][: len(self.setup.parameters)]

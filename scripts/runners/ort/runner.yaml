@@ -3,6 +3,11 @@ summary: ONNX Runtime's gradient graph with momentum SGD added as nodes, run as 
 environment: ort
 packages: [onnxruntime-training-cpu]
 platforms: [linux-64]
+protocol: 2
+tasks: [train, infer, generate]
+forward_only: [batchnorm, layernorm, gelu, avgpool, residual, embedding, attention,
+  rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+  conv-groups, pool-stride, attention-forms, token-embedding, any-output]
 abilities: [profile]
 devices:
   cpu:

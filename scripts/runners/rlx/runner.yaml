@@ -63,6 +63,10 @@ devices:
 variants:
   rlx:
     summary: One compiled graph gives the gradients, and RLX's optimiser updates the weights on the host.
+    tasks: [train, infer, generate]
+    layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual,
+      embedding, attention, rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+      conv-groups, pool-stride, attention-forms, token-embedding, any-output]
     options: {update: host}
     expect: {odd-text: wrong}  # docs/findings/rlx-fused-attention.md
   rlx-tuned:

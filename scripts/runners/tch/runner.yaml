@@ -6,7 +6,9 @@ packages: [tch, torch-sys]
 command: ["{build}/tch-runner"]
 protocol: 2
 optimizers: [sgd, adamw]
-layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual, embedding, attention]
+layers: [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual,
+  embedding, attention, rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+  conv-groups, pool-stride, attention-forms, token-embedding, any-output]
 precisions: [fp32, bf16]
 abilities: [varying-batch]
 # libtorch lies in the environment's root if it is conda-forge's, and in site-packages if it is the wheel's.
@@ -32,6 +34,7 @@ devices:
     precisions: [fp32, bf16, fp16]
 variants:
   tch:
+    tasks: [train, infer, generate]
     summary: libtorch's eager operations and its C++ optimisers, called from Rust.
   tch-channels-last:
     summary: As tch, with convolutions and pooling in the channels-last layout.

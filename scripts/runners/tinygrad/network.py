@@ -2,20 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import cast
 
 import releases
 from tinygrad import Tensor, nn
+from tinygrad.uop.ops import UOp
 
 from samestep_kit import Layer
 
 Module = Callable[[Tensor], Tensor]
 
 
-class Style(NamedTuple):
+@dataclass
+class Style:
+    """What all layers of a network share."""
+
     dtype: str
     contiguous: bool  # whether GELU's result is stored; fused into the next product, it is worked out for every output
+    cached_batch: int  # for generating: the batch for which keys and values are kept; else 0
+    position: int | UOp = 0  # where in the sequence a call's tokens begin
+    table: Tensor | None = None  # the embedding's
+
+    def rows_of(self, table: Tensor, count: int) -> Tensor:
+        """Gives the rows of a table by place that belong to this call's tokens."""
+        return table[self.position : self.position + count] if self.cached_batch else table
 
 
 class Product:
@@ -52,47 +64,91 @@ class LayerNorm(nn.LayerNorm):
 
 
 class Embedding:
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: Layer, style: Style) -> None:
         context, width = layer.output
-        self.token, self.position = nn.Embedding(layer.vocabulary, width), nn.Embedding(context, width)
+        self.token = nn.Embedding(layer.vocabulary, width)
+        self.position = nn.Embedding(context, width) if layer.has("position") else None
+        self.rows_of, style.table = style.rows_of, self.token.weight
 
     def __call__(self, tokens: Tensor) -> Tensor:
-        return self.token(tokens) + self.position.weight
+        x = self.token(tokens)
+        return x + self.rows_of(self.position.weight, tokens.shape[1]) if self.position else x
+
+
+def rotation(layer: Layer, style: Style) -> Module:
+    """Its tables are in a closure, where tinygrad does not take them for weights."""
+    tables = [Tensor(table).realize() for table in layer.rotations()]
+
+    def rotate(x: Tensor) -> Tensor:
+        (first, second), (cos, sin) = x.chunk(2, -1), (style.rows_of(table, x.shape[2]) for table in tables)
+        return (first * cos - second * sin).cat(second * cos + first * sin, dim=-1).cast(x.dtype)
+
+    return rotate
+
+
+def cached_attention(layer: Layer, style: Style) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    shape = (2, style.cached_batch, layer.key_heads, layer.input[0], layer.head_width)
+    cache = Tensor.zeros(shape, dtype=style.dtype).contiguous().realize()
+
+    def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        start, places = style.position, query.shape[2]
+        cache[:, :, :, start : start + places].assign(key.stack(value)).realize()
+        if places == 1:  # a prompt sees only itself
+            key, value = (cache[part, :, :, : start + 1] for part in range(2))
+        return query.scaled_dot_product_attention(key, value, is_causal=places > 1, enable_gqa=True)
+
+    return attend
 
 
 class Attention:
-    def __init__(self, layer: Layer, dtype: str) -> None:
-        width, self.heads = layer.input[-1], layer.heads
+    def __init__(self, layer: Layer, style: Style) -> None:
+        width, queries, keys = layer.input[-1], layer.heads * layer.head_width, layer.key_heads * layer.head_width
+        sizes = {"query": (width, queries), "key": (width, keys), "value": (width, keys), "output": (queries, width)}
         self.query, self.key, self.value, self.output = (
-            Product(nn.Linear(width, width, bias), dtype) for bias in (layer.bias, False, layer.bias, layer.bias)
+            Product(nn.Linear(*size, layer.has(f"{name}.bias")), style.dtype) for name, size in sizes.items()
         )
+        self.head_width, self.rotate = layer.head_width, rotation(layer, style) if layer.rotary else None
+        grouping = {"enable_gqa": True} if layer.key_heads < layer.heads else {}
+        self.attend: Callable[[Tensor, Tensor, Tensor], Tensor]
+        if style.cached_batch:
+            self.attend = cached_attention(layer, style)
+        else:
+            self.attend = partial(Tensor.scaled_dot_product_attention, is_causal=layer.causal, **grouping)
 
     def __call__(self, x: Tensor) -> Tensor:
         projections = self.query, self.key, self.value
-        q, k, v = (project(x).unflatten(-1, (self.heads, -1)).transpose(1, 2) for project in projections)
-        return self.output(q.scaled_dot_product_attention(k, v, is_causal=True).transpose(1, 2).flatten(2))
+        q, k, v = (project(x).unflatten(-1, (-1, self.head_width)).transpose(1, 2) for project in projections)
+        if self.rotate:
+            q, k = self.rotate(q), self.rotate(k)
+        return self.output(self.attend(q, k, v).transpose(1, 2).flatten(2))
 
 
-class Residual:
+class Branches:
     def __init__(self, layer: Layer, style: Style) -> None:
+        self.type, self.axis = layer.type, 1 if len(layer.output) == 3 else -1
         self.body, self.shortcut = sequence(layer.body, style), sequence(layer.shortcut, style)
+        self.stored = bool(style.cached_batch)  # as in tinygrad's own language models
 
     def __call__(self, x: Tensor) -> Tensor:
-        return x.sequential(self.body) + x.sequential(self.shortcut)
+        body, shortcut = x.sequential(self.body), x.sequential(self.shortcut)
+        if self.type == "concat":
+            return body.cat(shortcut, dim=self.axis)
+        y = body * shortcut if self.type == "gated" else body + shortcut
+        return y.contiguous() if self.stored else y
 
 
 def module(layer: Layer, style: Style) -> Module:
-    dtype = style.dtype
+    dtype, window = style.dtype, {"kernel_size": layer.kernel, "stride": layer.stride, "padding": layer.padding}
     match layer.type:
         case "dense":
             return Product(nn.Linear(layer.input[-1], layer.output[-1], layer.bias), dtype)
         case "conv":
             channels = layer.input[0], layer.output[0]
-            return Product(nn.Conv2d(*channels, layer.kernel, layer.stride, layer.padding, bias=layer.bias), dtype)
+            return Product(nn.Conv2d(*channels, **window, groups=layer.groups, bias=layer.bias), dtype)
         case "maxpool":
-            return partial(Tensor.max_pool2d, kernel_size=layer.kernel)
+            return partial(Tensor.max_pool2d, **window)
         case "avgpool" if layer.kernel:
-            return partial(Tensor.avg_pool2d, kernel_size=layer.kernel)
+            return partial(Tensor.avg_pool2d, **window)
         case "avgpool":
             return partial(Tensor.mean, axis=(2, 3), keepdim=True)
         case "flatten":
@@ -105,12 +161,20 @@ def module(layer: Layer, style: Style) -> Module:
             return BatchNorm(layer.input[0], layer.epsilon, momentum=layer.momentum)
         case "layernorm":
             return LayerNorm(layer)
+        case "rmsnorm":
+            return nn.RMSNorm(layer.input[-1], layer.epsilon)
+        case "gelu-tanh":
+            return Tensor.gelu
+        case "upsample":
+            return lambda x: x.repeat_interleave(layer.stride, 2).repeat_interleave(layer.stride, 3)
         case "embedding":
-            return Embedding(layer)
+            return Embedding(layer, style)
+        case "unembedding":
+            return lambda x: x.cast(dtype).linear(cast(Tensor, style.table).cast(dtype).T)
         case "attention":
-            return Attention(layer, dtype)
-        case "residual":
-            return Residual(layer, style)
+            return Attention(layer, style)
+        case "residual" | "gated" | "concat":
+            return Branches(layer, style)
         case activation:
             return getattr(Tensor, activation)
 

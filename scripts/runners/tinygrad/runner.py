@@ -1,6 +1,7 @@
 """tinygrad, with the whole step under TinyJit."""
 
 from collections.abc import Iterator
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -48,9 +49,12 @@ class Tinygrad(Runner):
         self.order = Tensor(np.zeros(len(setup.labels), np.int32)).realize()
         self.device, self.device_name = self.images.device.lower(), processor_name(self.images.device)
         dtype = {"bf16": "bfloat16", "fp16": "float16"}.get(setup.precision, "float32")
-        self.network = Network(setup.layers, Style(dtype, setup.options.get("results") == "contiguous"))
-        self.optimiser = optimiser(self.network, setup)
-        work = self.step if setup.task == "train" else self.logits
+        self.style = Style(dtype, setup.options.get("results") == "contiguous", setup.batch if setup.prompt else 0)
+        self.network = Network(setup.layers, self.style)
+        if setup.task == "train":
+            self.optimiser = optimiser(self.network, setup)
+        work = {"train": self.step, "infer": self.logits, "generate": self.last_logits}[setup.task]
+        self.read_prompt = TinyJit(partial(self.last_logits, position=0))
         self.compiled, self.profiled = TinyJit(work), TinyJit(work)
 
     def starts(self, batches: Indices) -> Iterator[UOp]:
@@ -78,8 +82,20 @@ class Tinygrad(Runner):
             self.logits(start).sparse_categorical_crossentropy(self.take(self.labels, start)).backward()
             self.optimiser.step()
 
+    def last_logits(self, tokens: Tensor, position: int | UOp) -> Tensor:
+        self.style.position = position
+        *trunk, head = self.network.layers
+        return head(tokens.sequential(trunk)[:, -1]).float()
+
+    def decode(self, tokens: Indices, position: int) -> Floats:
+        on_device = Tensor(np.ascontiguousarray(tokens)).realize()
+        if not position:
+            return self.read_prompt(on_device).numpy()
+        return self.compiled(on_device, Variable("position", 1, self.setup.context - 1).bind(position)).numpy()
+
     def load(self, weights: list[Floats]) -> None:
-        state = [pair for part in self.optimiser.optimizers for pair in first_state(part)]
+        optimisers = self.optimiser.optimizers if self.setup.task == "train" else []
+        state = [pair for part in optimisers for pair in first_state(part)]
         values = [(tensor, np.full(tensor.shape, value, np.float32)) for tensor, value in state]
         for tensor, value in [*zip(self.network.tensors, weights, strict=True), *values]:
             tensor.assign(Tensor(value)).realize()

@@ -25,6 +25,10 @@ devices:
 variants:
   tinygrad:
     summary: The whole step under TinyJit, with the default kernels.
+    tasks: [train, infer, generate]
+    layers: &every-layer [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual,
+      embedding, attention, rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+      conv-groups, pool-stride, attention-forms, token-embedding, any-output]
   tinygrad-contiguous:
     summary: As tinygrad, with GELU's result stored, and not worked out again within the next matrix product.
     options: {results: contiguous}

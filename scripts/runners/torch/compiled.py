@@ -16,6 +16,9 @@ class Compiled(Eager):
     def __init__(self, setup: Setup) -> None:
         self.capturable = setup.device in ("cuda", "rocm")
         super().__init__(setup)
+        self.compiled_step = torch.compile(super().last_logits, fullgraph=True)
+        if not self.optimiser:
+            return
         names = {parameter: name for name, parameter in self.model.named_parameters()}
         self.named = {name: parameter.detach() for parameter, name in names.items()}
         self.buffers = dict(self.model.named_buffers())
@@ -71,6 +74,10 @@ class Compiled(Eager):
     @torch.compile(fullgraph=True)
     def forward(self, images: Tensor) -> Tensor:
         return super().forward(images)
+
+    def last_logits(self, x: Tensor) -> Tensor:
+        """Compiles the step of one token and leaves the prompt eager, as gpt-fast does."""
+        return self.compiled_step(x) if x.shape[1] == 1 else super().last_logits(x)
 
 
 if __name__ == "__main__":

@@ -2,58 +2,49 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+import torch
+from attention import Attention, Cursor
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 
 from samestep_kit import Layer
 
 
-class Residual(nn.Module):
-    def __init__(self, layer: Layer) -> None:
+class Branches(nn.Module):
+    def __init__(self, layer: Layer, cursor: Cursor | None) -> None:
         super().__init__()
-        self.body = sequential(layer.body)
-        self.shortcut = sequential(layer.shortcut)
+        self.type, self.axis = layer.type, 1 if len(layer.output) == 3 else -1
+        self.body = sequential(layer.body, cursor)
+        self.shortcut = sequential(layer.shortcut, cursor)
         self.inplace = layer.body[-1].type == "batchnorm"  # whose backward pass does not read its output
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.body(x).add_(self.shortcut(x)) if self.inplace else self.body(x) + self.shortcut(x)
+        body, shortcut = self.body(x), self.shortcut(x)
+        if self.type == "gated":
+            return body * shortcut
+        if self.type == "concat":
+            return torch.cat([body, shortcut], self.axis)
+        return body.add_(shortcut) if self.inplace else body + shortcut
 
 
 class Embedding(nn.Module):
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: Layer, cursor: Cursor | None) -> None:
         super().__init__()
+        self.cursor = cursor
         context, width = layer.output
         self.token = nn.Embedding(layer.vocabulary, width)
-        self.position = nn.Embedding(context, width)
+        self.position = nn.Embedding(context, width) if layer.has("position") else None
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return self.token(tokens) + self.position.weight
+        if self.position is None:
+            return self.token(tokens)
+        return self.token(tokens) + (self.position(self.cursor.places) if self.cursor else self.position.weight)
 
 
-class Attention(nn.Module):
-    """Causal self-attention, with one product for the queries, keys and values."""
+class Unembedding(nn.Linear):
+    """Its weight is replaced by the embedding's."""
 
     def __init__(self, layer: Layer) -> None:
-        super().__init__()
-        self.heads, self.width = layer.heads, layer.input[-1]
-        self.qkv = nn.Linear(self.width, 3 * self.width, layer.bias)
-        self.output = nn.Linear(self.width, self.width, layer.bias)
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        return scaled_dot_product_attention(query, key, value, is_causal=True)
-
-    def forward(self, x: Tensor) -> Tensor:
-        batch, places, width = x.shape
-        parts = (part.view(batch, places, self.heads, -1).transpose(1, 2) for part in self.qkv(x).split(width, 2))
-        return self.output(self.attend(*parts).transpose(1, 2).reshape(batch, places, width))
-
-    def tensors(self) -> Iterator[tuple[Tensor, slice]]:
-        """Leaves out the keys' bias, which cannot change the result."""
-        query, key, value = (slice(part * self.width, (part + 1) * self.width) for part in range(3))
-        weight, bias = self.qkv.weight, self.qkv.bias
-        parts = [(weight, query), (bias, query), (weight, key), (weight, value), (bias, value)]
-        yield from ((tensor, rows) for tensor, rows in parts if tensor is not None)
-        yield from tensors(self.output)
+        super().__init__(layer.input[-1], layer.output[-1], bias=False, device="meta")
 
 
 def dense(layer: Layer) -> nn.Module:
@@ -61,11 +52,12 @@ def dense(layer: Layer) -> nn.Module:
 
 
 def conv(layer: Layer) -> nn.Module:
-    return nn.Conv2d(layer.input[0], layer.output[0], layer.kernel, layer.stride, layer.padding, bias=layer.bias)
+    window = layer.kernel, layer.stride, layer.padding
+    return nn.Conv2d(layer.input[0], layer.output[0], *window, groups=layer.groups, bias=layer.bias)
 
 
 def avgpool(layer: Layer) -> nn.Module:
-    return nn.AvgPool2d(layer.kernel) if layer.kernel else nn.AdaptiveAvgPool2d(1)
+    return nn.AvgPool2d(layer.kernel, layer.stride, layer.padding) if layer.kernel else nn.AdaptiveAvgPool2d(1)
 
 
 def batchnorm(layer: Layer) -> nn.Module:
@@ -80,7 +72,8 @@ def layernorm(layer: Layer) -> nn.Module:
 MODULES: dict[str, Callable[[Layer], nn.Module]] = {
     "dense": dense,
     "conv": conv,
-    "maxpool": lambda layer: nn.MaxPool2d(layer.kernel),
+    "maxpool": lambda layer: nn.MaxPool2d(layer.kernel, layer.stride, layer.padding),
+    "upsample": lambda layer: nn.Upsample(scale_factor=layer.stride),
     "avgpool": avgpool,
     "relu": lambda _: nn.ReLU(),
     "tanh": lambda _: nn.Tanh(),
@@ -88,27 +81,42 @@ MODULES: dict[str, Callable[[Layer], nn.Module]] = {
     "flatten": lambda _: nn.Flatten(),
     "batchnorm": batchnorm,
     "layernorm": layernorm,
+    "rmsnorm": lambda layer: nn.RMSNorm(layer.input[-1], layer.epsilon),
+    "gelu-tanh": lambda _: nn.GELU("tanh"),
+    "silu": lambda _: nn.SiLU(),
+    "unembedding": Unembedding,
+}
+# In generating, these must know where in the sequence they are.
+WITH_A_CURSOR: dict[str, Callable[[Layer, Cursor | None], nn.Module]] = {
     "embedding": Embedding,
     "attention": Attention,
-    "residual": Residual,
+    **dict.fromkeys(("residual", "gated", "concat"), Branches),
 }
 
 
-def sequential(layers: Sequence[Layer]) -> nn.Sequential:
-    modules = [MODULES[layer.type](layer) for layer in layers]
+def sequential(layers: Sequence[Layer], cursor: Cursor | None = None) -> nn.Sequential:
+    modules = [MODULES[x.type](x) if x.type in MODULES else WITH_A_CURSOR[x.type](x, cursor) for x in layers]
     for before, module in zip(layers, modules[1:], strict=False):
         if isinstance(module, nn.ReLU):
             module.inplace = before.type in ("batchnorm", "residual")  # as in torchvision's ResNet
     return nn.Sequential(*modules)
 
 
+def build(layers: Sequence[Layer], cursor: Cursor | None) -> nn.Sequential:
+    model = sequential(layers, cursor)
+    for module in model.modules():
+        if isinstance(module, Unembedding):
+            module.weight = model[0].token.weight
+    return model
+
+
 def tensors(module: nn.Module) -> Iterator[tuple[Tensor, slice]]:
     """Yields where each tensor of a weights file lies: in which of the module's own, and in which rows."""
     if isinstance(module, Attention):
         yield from module.tensors()
-        return
-    for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
-        if tensor.is_floating_point():  # batch norm also counts its batches
-            yield tensor, slice(None)
-    for child in module.children():
-        yield from tensors(child)
+    elif not isinstance(module, Unembedding):
+        for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+            if tensor.is_floating_point():  # batch norm also counts its batches
+                yield tensor, slice(None)
+        for child in module.children():
+            yield from tensors(child)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from typing import Any
 
 import devices
 import torch
-from network import sequential, tensors
+from attention import Cursor
+from network import build, tensors
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -28,11 +30,16 @@ class Eager(Runner):
         self.labels = torch.from_numpy(setup.labels).long().to(self.place)
         self.device, self.device_name = devices.describe(self.images.device)
         self.reduced = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(setup.precision)
-        self.model = sequential(setup.layers).to(self.place).train(setup.task == "train")
+        self.cursor = Cursor(setup.batch, setup.context, self.place) if setup.prompt else None
+        self.model = build(setup.layers, self.cursor).to(self.place).train(setup.task == "train")
+        if self.cursor:  # a step reads every weight once, so they are kept in the narrow format
+            *self.trunk, self.head = self.model.to(self.reduced or torch.float32)
         if setup.options.get("layout") == "channels-last":
             self.model.to(memory_format=torch.channels_last)
         self.tensors = list(tensors(self.model))
-        self.optimise(*self.groups())
+        self.optimiser: Any = None
+        if setup.task == "train":
+            self.optimise(*self.groups())
 
     def groups(self) -> tuple[list[Tensor], list[Tensor]]:
         """The parameters that decay, and the others."""
@@ -75,7 +82,8 @@ class Eager(Runner):
 
     @torch.no_grad()
     def load(self, weights: list[Floats]) -> None:
-        moments = [tensor for state in self.optimiser.state.values() for tensor in state.values() if tensor is not None]
+        states = self.optimiser.state.values() if self.optimiser else ()
+        moments = [tensor for state in states for tensor in state.values() if tensor is not None]
         for tensor in (*self.model.parameters(), *moments):  # no file holds the bias of attention's keys
             tensor.zero_()
         for (tensor, rows), weight in zip(self.tensors, weights, strict=True):
@@ -89,6 +97,17 @@ class Eager(Runner):
     @torch.inference_mode()
     def infer(self, batches: Indices) -> Floats | list[Floats]:
         return torch.stack([self.forward(images) for images in self.take(self.images, batches)]).cpu().numpy()
+
+    def last_logits(self, x: Tensor) -> Tensor:
+        for layer in self.trunk:
+            x = layer(x)
+        return self.head(x[:, -1]).float()
+
+    @torch.inference_mode()
+    def decode(self, tokens: Indices, position: int) -> Floats:
+        assert self.cursor
+        self.cursor.move(position, tokens.shape[1])
+        return self.last_logits(torch.from_numpy(tokens).to(self.place)).cpu().numpy()
 
     def save(self) -> list[Floats]:
         return [tensor.detach().cpu().numpy()[rows] for tensor, rows in self.tensors]
@@ -109,6 +128,13 @@ class Eager(Runner):
             torch.mm(square, square, out=product)
         devices.synchronize(self.place)
         return 2 * size**3 * steps
+
+    def bandwidth(self, steps: int) -> float:
+        buffer = torch.empty(2**28, device=self.place)
+        for _ in range(steps):
+            buffer.sum()
+        devices.synchronize(self.place)
+        return steps * buffer.nbytes
 
     def device_memory(self) -> int:
         return devices.peak_memory(self.place)

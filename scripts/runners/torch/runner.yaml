@@ -21,14 +21,19 @@ variants:
   torch:
     summary: Eager torch.nn and torch.optim, with every default left alone.
     quick: true
-    abilities: [peak, profile, varying-batch]
+    tasks: [train, infer, generate]
+    layers: &every-layer [dense, conv, relu, tanh, maxpool, flatten, batchnorm, layernorm, gelu, avgpool, residual,
+      embedding, attention, rmsnorm, gelu-tanh, silu, upsample, gated, concat, unembedding,
+      conv-groups, pool-stride, attention-forms, token-embedding, any-output]
+    abilities: [peak, bandwidth, profile, varying-batch]
     devices:
       cpu: {abilities: [profile, varying-batch]}  # floor measures a CPU's peak
       cuda:
       rocm:
-      metal: {abilities: [peak, varying-batch]}  # the profiler does not see Metal's kernels
+      metal: {abilities: [peak, bandwidth, varying-batch]}  # the profiler does not see Metal's kernels
   torch-tuned:
     summary: Eager, with channels-last convolutions and the fused optimiser.
+    layers: *every-layer
     options: {layout: channels-last, optimiser: fused}
     only_if_named_on_cpu: [mlp]
     contrast: {runner: torch, by: tuning}
@@ -42,6 +47,8 @@ variants:
           batchnorm: PyTorch 2.13's gradient of channels-last batch norm crashes or is wrong on Metal (its issue 175189)
   torch-compile:
     summary: The forward pass, the backward pass and the update as one graph under torch.compile (Inductor).
+    tasks: [train, infer, generate]
+    layers: *every-layer
     command: ["{python}", "{dir}/compiled.py"]
     contrast: {runner: torch, by: compile}
     devices:

@@ -30,6 +30,7 @@ class Comparison(Frozen):
     seconds: float
     model: str
     device: str
+    unit: str  # of `imgs_per_s`
     a: SideResult
     b: SideResult
     inherited: dict[str, str]  # the caller's variables that reach both sides

@@ -42,6 +42,7 @@ def notes_on(entry: Entry) -> list[str]:
     notes = [
         entry.status == "ok" and entry.method == 1 and UNVERIFIED,
         *differences(entry).values(),
+        parity and parity.distinct and f"its check filled each batch with copies of {parity.distinct} of its samples",
         parity and parity.weak and f"weak check: {parity.weak}",
         parity and parity.too_exact and "it is more exact than fp32 can be, so it probably computes in float64",
         training and training.drift and f"drifted: {training.drift}",

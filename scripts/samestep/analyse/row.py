@@ -24,6 +24,7 @@ class Row:
     rank: int | None = None
     best_of: int = 1  # how many rows, itself included, could have come out first in its place
     peak_gflops: float | None = None  # of its host and processor
+    bandwidth_gb_s: float | None = None  # likewise
     beside: "Row | None" = None  # the cell's other row, if it has both a measurement and a failure
 
     @cached_property
@@ -130,13 +131,26 @@ class Row:
     def peak_share(self) -> float | None:
         return self.gflops / self.peak_gflops if self.gflops and self.peak_gflops else None
 
+    @property
+    def bandwidth_share(self) -> float | None:
+        """The rate at which it reads its weights as it generates, over the most that the memory gives."""
+        if not (self.step_s and self.bandwidth_gb_s and self.entry.weight_bytes):
+            return None
+        return self.entry.weight_bytes / self.step_s / 1e9 / self.bandwidth_gb_s
+
+    @property
+    def tokens_per_s(self) -> float | None:
+        if not (self.speed and self.entry.context):
+            return None
+        return self.speed.value * (1 if self.entry.prompt else self.entry.context)
+
     def _other_outcome(self) -> str:
         if not (other := self.beside):
             return ""
         if other.entry.status in TROUBLE:
             return f"measured on {self.day}; on {other.day} it was {other.entry.status}: {other.entry.reason}"
         return f"on {other.day} it was {other.entry.status}" + (
-            f", at {other.speed.value:.0f} img/s" if other.speed else ""
+            f", at {other.speed.value:.0f} {other.entry.unit}" if other.speed else ""
         )
 
     @property

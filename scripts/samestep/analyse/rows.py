@@ -93,20 +93,28 @@ def _order(row: Row) -> tuple[object, ...]:
     return (*where, conditions.dataset, *model, *settings, -speed, entry.status, row.runner)
 
 
+def _by_processor(entries: Sequence[Entry], figure: str) -> dict[tuple[object, ...], float]:
+    """Gives the median of a figure that some rounds hold of their processor."""
+    medians = {}
+    for processor, own in grouped(entries, _processor).items():
+        if values := [value for entry in own for round_ in entry.rounds if (value := getattr(round_, figure))]:
+            medians[processor] = statistics.median(values)
+    return medians
+
+
 def _unmeasured_rows(entries: Sequence[Entry]) -> list[Row]:
     """Makes bare rows. A cell that was never started has no pacer, and joins those that were."""
     started = sorted((entry for entry in entries if entry.rounds), key=lambda entry: entry.date)
     latest = {(entry.study, entry.conditions, entry.method): entry for entry in started}
-    peaks = {}
-    for processor, own in grouped(started, _processor).items():
-        if values := [round_.peak_gflops for entry in own for round_ in entry.rounds if round_.peak_gflops]:
-            peaks[processor] = statistics.median(values)
+    peaks, bandwidths = (_by_processor(started, figure) for figure in ("peak_gflops", "bandwidth_gb_s"))
     rows = []
     for entry in entries:
         like = entry if entry.rounds else latest.get((entry.study, entry.conditions, entry.method), entry)
         if like.pacer != entry.pacer:
             entry = entry.model_copy(update={"pacer": like.pacer})
-        rows.append(Row(entry, peak_gflops=peaks.get(_processor(entry))))
+        rows.append(
+            Row(entry, peak_gflops=peaks.get(_processor(entry)), bandwidth_gb_s=bandwidths.get(_processor(entry)))
+        )
     return rows
 
 

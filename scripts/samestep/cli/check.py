@@ -15,7 +15,7 @@ from samestep.store.entries import Entry, make_entry
 
 
 def _log(cell: Cell) -> Path:
-    return paths.LOGS / f"check-{cell.runner}-{cell.problem.network.name}-{cell.device}.log"
+    return paths.LOGS / f"check-{cell.runner}-{cell.problem.network.slug}-{cell.device}.log"
 
 
 def _tensors_off(entry: Entry) -> list[str]:
@@ -33,6 +33,7 @@ def _findings(entry: Entry, speed: bool) -> list[str]:
     """Gives the lines that say what a check found."""
     from samestep.analyse.notes import differences
     from samestep.analyse.samples import clocked_speed
+    from samestep.render.text import number
 
     if entry.status != "ok":
         return [entry.reason, *_tensors_off(entry)]
@@ -48,9 +49,11 @@ def _findings(entry: Entry, speed: bool) -> list[str]:
     if training and training.loss:
         facts.append(f"loss {training.loss:.4f}")
     if speed:
-        facts.append(f"roughly {clocked_speed(entry):,.0f} img/s")
+        facts.append(f"roughly {number(clocked_speed(entry))} {entry.unit}")
     if round_.moved:
         facts.append(f"with {', '.join(round_.moved)}")
+    if parity.distinct:
+        facts.append(f"each batch filled with copies of {parity.distinct} of its samples")
     if parity.too_exact:
         facts.append("more exact than fp32 can be")
     facts.append(parity.weak and f"weak check: {parity.weak}")

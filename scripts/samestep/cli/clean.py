@@ -22,6 +22,7 @@ _PARTS = {
     "homes": "what frameworks compiled",
     "reference": "the reference's answers",
     "data": "data sets",
+    "weights": "checkpoints in fp32; their downloads lie in Hugging Face's own cache",
 }
 
 

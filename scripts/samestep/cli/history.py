@@ -114,7 +114,7 @@ def _show(captions: Mapping[str, str]) -> None:
         entry = points[0].row.entry
         print(f"{entry.runner}{entry.overrides} on {entry.device}, {title(entry.conditions)}:")
         for point in points:
-            found = f"{with_spread(point.row.speed)} img/s" if point.row.speed else point.row.entry.status
+            found = f"{with_spread(point.row.speed)} {entry.unit}" if point.row.speed else point.row.entry.status
             at = point.row.entry.at
             print(f"  {at:14} {found:24} {point.mark:12} {captions.get(at, '')[:84]}".rstrip())
         runner, conditions = entry.runner + entry.overrides[:80], entry.conditions

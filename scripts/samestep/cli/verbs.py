@@ -18,6 +18,7 @@ from samestep.cli import (
     report,
     repro,
     run,
+    show,
 )
 from samestep.cli.options import spread_config
 
@@ -39,6 +40,7 @@ app.command()(redo.redo)
 app.command()(check.check)
 app.command()(repro.repro)
 app.command("list")(listing.list_runners)
+app.command()(show.show)
 app.command()(doctor.doctor)
 app.command()(lock.lock)
 app.command()(clean.clean)

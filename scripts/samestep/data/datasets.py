@@ -9,6 +9,7 @@ from samestep import paths
 from samestep.data.arrays import image_shape
 from samestep.data.files import Arrays, find_files, read_arrays
 from samestep.files import digest, write_atomically
+from samestep.network.networks import Checkpoint
 from samestep.schema import Frozen
 
 _READING = 2  # raise this when the same files are to be read in another way
@@ -22,6 +23,9 @@ class Dataset(Frozen):
     train_count: int
     test_count: int
     files: tuple[Path, ...] = ()  # none: MNIST or tiny Shakespeare, from the cache or by download
+    scored: bool = True  # false: it is only there to be computed on, so nothing trains to the end or has an accuracy
+    vocabulary: int = 0  # of text that is not scored
+    tokenizer: Checkpoint | None = None  # whose tokens that text is in; without one, they are random
 
     @property
     def is_text(self) -> bool:

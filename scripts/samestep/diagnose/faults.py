@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 from samestep.diagnose import planted
 from samestep.diagnose.planted import OtherAdam, OtherSgd, Planted
-from samestep.network.layers import Layer, Residual, walk
+from samestep.network.layers import Branches, Layer, Norm, walk
 from samestep.reference import passes, rounding, updates
+from samestep.reference.attention import Attention
+from samestep.reference.model import Pass
 from samestep.terms import Precision
 
 _FORMATS: dict[Precision, str] = {"tf32": "TF32 or fp16", "bf16": "bf16"}  # the first two keep as many bits
 _MOST_RESIDUALS = 12
+_ROTARY_BASES = (1e4, 1e5, 5e5, 1e6)  # those in common use
 
 
 class Fault(NamedTuple):
@@ -38,15 +41,38 @@ def _setting(right: Planted, kinds: Sequence[str], key: str) -> Callable[[float]
     return plant
 
 
+def _in_attention(right: Planted) -> Iterator[Fault | Family]:
+    def other(attention: Attention, **more: Pass) -> Planted:
+        return replace(right, passes={"attention": attention} | more)
+
+    layer, prompt = next((x for x in walk(right.network.layers) if x.type == "attention"), None), right.network.prompt
+    if not layer:
+        return
+    mask = "no causal mask" if layer.causal else "a causal mask, where there should be none"
+    yield Fault(mask, _setting(right, ["attention"], "causal")(not layer.causal))
+    yield Fault("no attention scale", other(planted.Unscaled()))
+    if 1 < layer.key_heads < layer.heads:
+        yield Fault("key heads that are tiled, where each should be repeated", other(planted.TiledKeyHeads()))
+    if layer.rotary:
+        yield Fault("interleaved rotary positions, where halves should be paired", other(planted.InterleavedRotary()))
+        name, plant = "a rotary base of {:,.0f}".format, _setting(right, ["attention"], "rotary")
+        yield from (Fault(name(base), plant(base)) for base in _ROTARY_BASES if base != layer.rotary)
+        yield Family(name, plant, layer.rotary, 1.1 * layer.rotary)
+    if prompt:
+        for shifted in (planted.ShiftedPositions(prompt, 1), planted.ShiftedPositions(prompt, -1)):
+            yield Fault("positions that are off by one after the prompt", other(shifted, embedding=shifted.embedding))
+        for first in (0, prompt):
+            yield Fault("a key-value cache kept in fp16", other(planted.HalfCache(first)), rough=True)
+
+
 def _in_layers(right: Planted, training: bool) -> Iterator[Fault | Family]:
-    kinds, norms = right.network.kinds, ("batchnorm", "layernorm")
+    kinds = right.network.kinds
     others: dict[str, dict[str, Any]] = {
-        "tanh GELU": {"gelu": planted.tanh_gelu},
+        "tanh GELU": {"gelu": passes.gelu_tanh},
+        "the exact GELU": {"gelu-tanh": passes.gelu},
         "sigmoid GELU": {"gelu": planted.sigmoid_gelu},
         "flattening with channels last": {"flatten": planted.flatten_channels_last},
         "flipped kernels (a true convolution)": {"conv": planted.flipped_conv},
-        "no causal mask": {"attention": partial(passes.attention, causal=False)},
-        "no attention scale": {"attention": partial(passes.attention, scaled=False)},
         "the unbiased variance in the normalisation": {
             "batchnorm": partial(passes.batchnorm, correction=1),
             "layernorm": partial(passes.layernorm, correction=1),
@@ -58,23 +84,24 @@ def _in_layers(right: Planted, training: bool) -> Iterator[Fault | Family]:
         others["a max-pool whose gradient is multiplied by the share of its window that ties"] = {"maxpool": by_share}
         others["a biased running variance"] = {"batchnorm": planted.biased_running_variance}
     yield from (Fault(name, replace(right, passes=own)) for name, own in others.items() if kinds & own.keys())
-    if kinds & set(norms):
-        name = "a norm's epsilon of {:g}".format
-        epsilon = Family(name, _setting(right, norms, "epsilon"), 1e-5, 1e-4, by_rounding=(1e-6, 2e-5))
+    yield from _in_attention(right)
+    if norms := [layer for layer in walk(right.network.layers) if isinstance(layer, Norm)]:
+        name, own = "a norm's epsilon of {:g}".format, norms[0].epsilon
+        plant = _setting(right, [layer.type for layer in norms], "epsilon")
         # Frameworks' defaults are tried outright, since the switches that this fault flips can mislead a fit.
-        yield from (Fault(epsilon.name(x), epsilon.planted(x)) for x in (1e-3, 1e-6))
-        yield epsilon
+        yield from (Fault(name(x), plant(x)) for x in (1e-3, 1e-5, 1e-6) if x != own)
+        yield Family(name, plant, own, max(10 * own, 1e-6), by_rounding=(own / 10, 2 * own))
     if training and "batchnorm" in kinds:
         name = "running statistics that move by a share of {:g}".format
         yield Family(name, _setting(right, ["batchnorm"], "momentum"), 0.1, 0.2)
-    plain = [x for x in walk(right.network.layers) if isinstance(x, Residual) and not x.shortcut]
+    plain = [x for x in walk(right.network.layers) if x.type == "residual" and not x.shortcut]
     choices = [plain, *([x] for x in plain[:_MOST_RESIDUALS])] if len(plain) > 1 else [plain] * len(plain)
     for chosen in choices:
         without = right.with_layers(partial(_without_shortcut, chosen))
         yield Fault(f"a dropped residual connection ({len(chosen)} of {len(plain)})", without)
 
 
-def _without_shortcut(chosen: Sequence[Residual], layer: Layer) -> Sequence[Layer]:
+def _without_shortcut(chosen: Sequence[Branches], layer: Layer) -> Sequence[Layer]:
     """Repetitions give equal layers, so each is known by its identity."""
     return next((x.body for x in chosen if x is layer), [layer])
 

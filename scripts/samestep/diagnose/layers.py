@@ -18,7 +18,7 @@ def first_layer_off(network: Network, one_step: Score) -> str:
     scores = {
         name: [one_step.tensors[f"{name}.{tensor.name}"][1] for tensor in layer.tensors if tensor.trained]
         for name, layer in reversed(network.named_layers.items())
-        if layer.type not in ("flatten", "residual")
+        if layer.type not in ("flatten", "residual", "gated", "concat", "unembedding")
     }
     off = [name for name, own in scores.items() if own and max(own) > limit]
     if not off:

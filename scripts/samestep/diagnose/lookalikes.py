@@ -24,7 +24,7 @@ _RESOLVED = 8 * 2.0**-24  # of a tensor's norm
 
 def applies(expected: Expected) -> bool:
     problem = expected.problem
-    return "batchnorm" in problem.network.kinds and problem.precision == "fp32"
+    return "batchnorm" in problem.network.kinds and problem.precision == "fp32" and not problem.is_large
 
 
 def faulty_answers(expected: Expected) -> Path:

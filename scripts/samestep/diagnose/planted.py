@@ -1,6 +1,5 @@
 """The reference with a fault planted in it."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,9 +10,11 @@ from samestep.network import layers
 from samestep.network.layers import Layer, Tensor
 from samestep.network.networks import Network
 from samestep.network.rewriting import with_layers
-from samestep.reference import model, passes, updates
+from samestep.reference import model, parity, passes, rounding, updates
 from samestep.reference.arithmetic import EXACT, Arithmetic, Array, Weights
-from samestep.reference.passes import PASSES, Own, Pass, Passed
+from samestep.reference.attention import Attention
+from samestep.reference.model import PASSES, Pass
+from samestep.reference.passes import Own, Passed
 from samestep.reference.scores import Trial
 from samestep.reference.updates import State, Update
 
@@ -32,7 +33,7 @@ class Planted:
 
     def infer(self, trial: Trial) -> Weights:
         images, passes = self.pixels(trial.samples.images), PASSES | dict(self.passes)
-        return [model.logits(self.network, trial.weights, images, self.arithmetic, passes)]
+        return parity.outputs(self.network, trial.weights, images, self.arithmetic, passes)
 
     def train(self, trials: Sequence[tuple[Trial, list[int]]]) -> Weights:
         """Gives the weights after the last of one process's trials. Each comes with its cuts into requests."""
@@ -80,12 +81,6 @@ class OtherAdam(updates.AdamW):
         return super().corrections(steps) if self.corrected else [1, 1]
 
 
-def tanh_gelu(x: Array, *_: object) -> Passed:
-    inner = math.sqrt(2 / math.pi)
-    bent = np.tanh(inner * (x + 0.044715 * x**3))
-    return x * (1 + bent) / 2, lambda dy: dy * (1 + bent + x * (1 - bent**2) * inner * (1 + 3 * 0.044715 * x**2)) / 2
-
-
 def sigmoid_gelu(x: Array, *_: object) -> Passed:
     gate = (1 + np.tanh(1.702 * x / 2)) / 2
     return x * gate, lambda dy: dy * gate * (1 + 1.702 * x * (1 - gate))
@@ -110,27 +105,66 @@ def flipped_conv(x: Array, layer: layers.Conv, own: Own) -> Passed:
 
 def maxpool_to_every_tie(x: Array, layer: layers.Pool, own: Own, times_their_share: bool = False) -> Passed:
     y, _ = passes.maxpool(x, layer, own)
-    ties = [y - tap < 1e-12 for tap in passes.taps(x, layer)]
+    ties = [y - tap < 1e-12 for tap in passes.pool_windows(x, layer)]
     factor = np.mean(ties, axis=0) if times_their_share else 1
 
-    def backward(dy: Array) -> Array:
-        dx = np.zeros_like(x)
-        for tied, d_tap in zip(ties, passes.taps(dx, layer), strict=True):
-            d_tap[...] = dy * factor * tied
-        return dx
-
-    return y, backward
+    return y, lambda dy: passes.spread((dy * factor * tied for tied in ties), x, layer)
 
 
 def biased_running_variance(x: Array, layer: layers.BatchNorm, own: Own) -> Passed:
     passed, rows = passes.batchnorm(x, layer, own), x.reshape(len(x), -1)
-    own.found["running_var"] -= layer.momentum * rows.var(axis=1) / (rows.shape[1] - 1)
+    own.found["running_var"] -= layer.momentum * rows.var(axis=1) / (own.copies * rows.shape[1] - 1)
     return passed
 
 
-def with_rounded_weights(rounding: Callable[[Array], Array]) -> dict[str, Pass]:
+def with_rounded_weights(narrow: Callable[[Array], Array]) -> dict[str, Pass]:
     def rounded(x: Array, layer: Any, own: Own) -> Passed:
-        own.weights |= {name: rounding(weight).astype(weight.dtype) for name, weight in own.weights.items()}
+        own.weights |= {name: narrow(weight).astype(weight.dtype) for name, weight in own.weights.items()}
         return PASSES[layer.type](x, layer, own)
 
     return dict.fromkeys(PASSES, rounded)
+
+
+class Unscaled(Attention):
+    def scale(self, layer: layers.Attention) -> float:
+        return 1
+
+
+class TiledKeyHeads(Attention):
+    def key_head_of(self, layer: layers.Attention) -> Array:
+        return np.arange(layer.heads) % layer.key_heads
+
+
+class InterleavedRotary(Attention):
+    def rotated(self, x: Array, layer: layers.Attention, direction: int = 1) -> Array:
+        halves = np.arange(layer.head_width).reshape(-1, 2).T.ravel()
+        return super().rotated(x[..., halves], layer, direction)[..., np.argsort(halves)]
+
+
+@dataclass
+class ShiftedPositions(Attention):
+    """The steps after the prompt are given the wrong positions."""
+
+    prompt: int
+    shift: int
+
+    def positions(self, count: int) -> Array:
+        return np.arange(count) + self.shift * (np.arange(count) >= self.prompt)
+
+    def embedding(self, x: Array, layer: layers.Embedding, own: Own) -> Passed:
+        if layer.positions:
+            own.weights["position"] = own.weights["position"].take(self.positions(len(x)), axis=0, mode="clip")
+        return passes.embedding(x, layer, own)
+
+
+@dataclass
+class HalfCache(Attention):
+    """Keys and values are rounded to fp16, for the queries from the place `first` on."""
+
+    first: int
+
+    def mixed(self, query: Array, key: Array, value: Array, layer: layers.Attention, own: Own) -> tuple[Array, Array]:
+        mixed, shares = super().mixed(query, key, value, layer, own)
+        rounded, _ = super().mixed(query, rounding.fp16(key), rounding.fp16(value), layer, own)
+        mixed[:, :, self.first :] = rounded[:, :, self.first :]
+        return mixed, shares

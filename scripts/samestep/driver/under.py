@@ -72,16 +72,17 @@ def run_under(
     env["PYTHONPERFSUPPORT"] = "1"  # so that perf can name Python's functions too
     env |= launch.environment(cell.program, installed, cell.device, cell.threads, home)
     interactive = _with_own_input(tool, requests)
-    with requests.open("rb") as file, launch.only_cpus(cell.threads):
-        stdin, stdout = (None, None) if interactive else (file, subprocess.PIPE)
+    # The output goes to a file, since perf would send its data down a pipe.
+    with requests.open("rb") as file, (scratch / "output").open("wb") as output, launch.only_cpus(cell.threads):
+        stdin, stdout = (None, None) if interactive else (file, output)
         process = subprocess.Popen([*(interactive or tool), *runner], stdin=stdin, stdout=stdout, env=env)
     # Ctrl-C is for the tool: perf then writes its data, and a debugger stops at its prompt.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        with process:
-            refusal = _pass_on(process.stdout or ())
+        status = process.wait()
     finally:
         signal.signal(signal.SIGINT, handler)
-    if refusal:
-        raise refusal
-    return process.returncode
+    with (scratch / "output").open("rb") as lines:
+        if refusal := _pass_on(lines):
+            raise refusal
+    return status

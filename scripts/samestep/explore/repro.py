@@ -139,6 +139,8 @@ the weights, the few samples and the reference's answer.
 
 def write_repro(case: Case, finding: Finding, out: Path) -> None:
     """Writes the whole folder or nothing. `out` must be empty if it exists."""
+    if case.cell.problem.network.prompt:
+        raise UserError("a fault in generating has no such case; `samestep check --from` prints its network")
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
         (staged := Path(scratch, "repro")).mkdir()

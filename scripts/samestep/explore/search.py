@@ -63,6 +63,10 @@ def written_network(problem: Problem) -> Written:
     network = problem.network
     optimizer = "sgd" if network.optimizer.name == "sgd" else network.optimizer.model_dump(mode="json")
     written: Written = {"context": network.context} if network.context else {}
+    if network.prompt:
+        written = {"prompt": network.prompt, "tokens": network.context - network.prompt}
+    if not (dataset := problem.dataset).scored:
+        written |= {"vocabulary": dataset.vocabulary} if dataset.is_text else {"input": list(dataset.shape)}
     written |= {"task": network.task, "optimizer": optimizer, "learning_rate": network.learning_rate}
     return written | {"batch": problem.batch, "layers": written_layers(network.layers)}
 

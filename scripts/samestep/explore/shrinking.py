@@ -7,8 +7,11 @@ from samestep.network.rewriting import Written
 
 Layers = list[Any]
 
+_PLAINEST: dict[str, object]
 _PLAINEST = {"stride": 1, "padding": 0, "kernel": 1, "channels": 1, "heads": 1, "units": 5, "width": 8, "bias": True}
+_PLAINEST |= {"groups": 1, "causal": True, "rotary": None, "key_heads": None, "head_width": None, "positions": True}
 _FEW = 8  # samples in a batch, and places in a window of text
+_MANY = 64
 
 
 def _parts(layer: Written | str) -> tuple[str, Any]:
@@ -66,6 +69,8 @@ def _smaller(network: Written) -> Iterator[Written]:
     """Yields the networks that are one step simpler, the boldest steps first. Not all of them have shapes that fit."""
     *layers, last = network["layers"]
     yield from (network | {key: _FEW} for key in ("batch", "context") if network.get(key, 0) > _FEW)
+    if network.get("batch", 0) > _MANY:
+        yield network | {"batch": network["batch"] // 2}
     if network["optimizer"] != "sgd":
         yield network | {"optimizer": "sgd", "learning_rate": 0.01}
     for simpler in (*_fewer(layers), *_plainer(layers)):

@@ -181,6 +181,7 @@ def check_parity(
         conventions={name: scrub(sources[name]) for name in task.problem.network.conventions},
         deviation=scrub(deviation.reason) if deviation and score.value > parity.LIMIT else "",
         weak=f"it would pass {calibration.planted}" if calibration.planted_score <= limit else "",
+        distinct=task.problem.batch // task.problem.copies if task.problem.copies > 1 else None,
         too_exact=all(map(_is_too_exact, attempts)),
     )
     times = [seconds for attempt in attempts for seconds in attempt.times]

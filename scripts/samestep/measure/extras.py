@@ -1,9 +1,14 @@
 """What studies ask of a process after its last visit, and so never during timing."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
+from samestep.driver.launch import only_cpus
 from samestep.driver.session import Session
 from samestep.errors import CellError
 from samestep.measure.checks import check_parity
@@ -14,20 +19,43 @@ from samestep.store.rounds import Shapes
 from samestep.tasks import make_task
 from samestep.tasks.task import Task
 
+_BANDWIDTH_BYTES = 2**29  # more than a processor's caches hold
 _PROFILE_S = 0.08
 _MOST_PROFILED_STEPS = 96
 _MOST_OPERATIONS = 200
 _PASSES = 9
 
 
-def peak_gflops(session: Session) -> float:
-    """Measures the processor's arithmetic peak, as the median of a few slices of the runner's `peak` verb."""
-    steps, rates = 20, []
+def _billions_a_second(work: Callable[[int], tuple[float, float]], steps: int) -> float:
+    """Gives the median rate of a few slices. `work` takes so many steps, and gives their amount and their seconds."""
+    rates = []
     for _ in range(7):
-        flop, seconds = session.peak(steps)
-        rates.append(flop / seconds / 1e9)
+        amount, seconds = work(steps)
+        rates.append(amount / seconds / 1e9)
         steps = max(1, round(steps * SLICE_S / seconds))
     return statistics.median(rates[2:])
+
+
+def peak_gflops(session: Session) -> float:
+    return _billions_a_second(session.peak, steps=20)
+
+
+def device_bandwidth_gb_s(session: Session) -> float:
+    return _billions_a_second(session.bandwidth, steps=1)
+
+
+def host_bandwidth_gb_s(threads: int) -> float:
+    """Measures how fast so many threads can read the host's memory, in the product of a matrix and a vector."""
+    parts = np.array_split(np.ones((_BANDWIDTH_BYTES // 4096, 1024), np.float32), threads)
+
+    def read(steps: int) -> tuple[float, float]:
+        start = time.perf_counter()
+        for _ in range(steps):
+            list(pool.map(lambda part: part @ part[0], parts))
+        return steps * _BANDWIDTH_BYTES, time.perf_counter() - start
+
+    with only_cpus(threads), ThreadPoolExecutor(threads) as pool:
+        return _billions_a_second(read, steps=1)
 
 
 def profile(session: Session, task: Task, step_s: float) -> dict[str, float]:

@@ -34,7 +34,7 @@ _LEAST_BATCHES = 2300  # to walk through: enough for a slice of the fastest runn
 class Lane:
     """One process. It runs only during its turns, or its idle threads would spin on the others' time."""
 
-    most_steps = 10**9
+    least_steps, most_steps = 1, 10**9
 
     def __init__(self, channel: Channel, slice_s: float = SLICE_S) -> None:
         self.channel, self._slice_s = channel, slice_s
@@ -73,7 +73,7 @@ class Lane:
     def _steps_in_a_slice(self) -> int:
         usual = round(self._slice_s / self.step_s)
         least = min(_LEAST_STEPS, round(2 * self._slice_s / self.step_s))
-        return max(1, min(max(usual, least), self.most_steps))
+        return max(self.least_steps, min(max(usual, least), self.most_steps))
 
     def keep_up(self, slices: Sequence[Slice]) -> None:
         """Lengthens the slices of a process that has become much faster since its warm-up."""
@@ -109,9 +109,12 @@ class RunnerLane(Lane):
         super().__init__(session.channel)
         problem, count = task.problem, task.data.count
         self._session, self._task, self._weights = session, task, task.weights()
-        epochs = max(problem.epochs, -(-_LEAST_BATCHES // (count // problem.batch)))
+        wanted = max(_LEAST_BATCHES, 3 * task.step_range[0])
+        epochs = max(problem.epochs, -(-wanted // (count // problem.batch)))
         self._batches = inputs.batches(problem, count, epochs)
-        self.most_steps = (len(self._batches) - 2) // 2  # so that a slice and its lead-in fit
+        room = (len(self._batches) - 2) // 2  # so that a slice and its lead-in fit
+        self.least_steps, self.most_steps = (min(steps, room) for steps in task.step_range)
+        self.steps = self.least_steps
         self._sample: Sample | None = None
         self._slices_until_sample = 0
         self.restart()

@@ -175,10 +175,14 @@ class Process(contextlib.ExitStack):
                 self.find(device_mb=session.device_mb())
             if "peak" in program.setup.abilities and self._rules.in_full:
                 self.find(peak_gflops=extras.peak_gflops(session))
+            if "bandwidth" in program.setup.abilities and self.cell.problem.network.prompt and self._rules.in_full:
+                self.find(bandwidth_gb_s=extras.device_bandwidth_gb_s(session))
             if self.cell.extra == "varying-batch":
                 self.find(shapes=extras.vary_batch(session, self._task, self._log))
         peak_mb, added_mb = self._memory.read(may_end_it=not self.wants_profile)
-        self.find(peak_rss_mb=peak_mb, added_rss_mb=added_mb)
+        self.find(peak_rss_mb=peak_mb, added_rss_mb=added_mb, first_token_s=self._task.first_token_s(session))
+        if self.cell.device == "cpu" and self.cell.problem.network.prompt and self._rules.in_full and self.is_first:
+            self.find(bandwidth_gb_s=extras.host_bandwidth_gb_s(self.cell.threads))
 
     @property
     def wants_profile(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
@@ -12,6 +12,8 @@ from samestep.network import layers
 from samestep.network.layers import Layer, Shape
 from samestep.schema import AnyCase, Size, Written
 
+Padding = Annotated[NonNegativeInt, AfterValidator(limits.SIZE.check)]
+Epsilon = Annotated[float, Field(gt=0, le=1)]
 Width = Size | AnyCase[Literal["hidden", "classes"]]
 
 
@@ -21,6 +23,7 @@ class Sizes(NamedTuple):
     hidden: int
     classes: int
     text: bool
+    embedding: Shape = ()  # the shape of its table of tokens, once there is one
 
     def width(self, width: int | str) -> int:
         return getattr(self, width) if isinstance(width, str) else width
@@ -43,7 +46,7 @@ def _windows(shape: Shape, kernel: int, stride: int, padding: int = 0) -> Shape:
     return tuple((side + 2 * padding - kernel) // stride + 1 for side in shape[1:])
 
 
-def _flattened(shape: Shape) -> list[Layer]:
+def flattened(shape: Shape) -> list[Layer]:
     return [layers.Plain(type="flatten", input=shape, output=(math.prod(shape),))] if len(shape) == 3 else []
 
 
@@ -56,13 +59,13 @@ class Spec(Written):
 
 
 class Plain(Spec):
-    type: Literal["relu", "tanh", "gelu", "flatten"]
+    type: layers.PlainType
 
     def fit(self, shape: Shape, _: Sizes) -> list[Layer]:
         if self.type != "flatten":
             return [layers.Plain(type=self.type, input=shape, output=shape)]
         _need(shape, "an image", 1, 3)
-        return _flattened(shape)
+        return flattened(shape)
 
 
 class Dense(Spec):
@@ -72,7 +75,7 @@ class Dense(Spec):
     bias: bool = True
 
     def fit(self, shape: Shape, sizes: Sizes) -> list[Layer]:
-        shape = before[0].output if (before := _flattened(shape)) else shape
+        shape = before[0].output if (before := flattened(shape)) else shape
         return [*before, layers.Dense(input=shape, output=(*shape[:-1], sizes.width(self.units)), bias=self.bias)]
 
 
@@ -82,11 +85,16 @@ class Conv(Spec):
     channels: Size
     kernel: Size = 3
     stride: Size = 1
-    padding: Annotated[NonNegativeInt, AfterValidator(limits.SIZE.check)] = 0
+    padding: Padding = 0
+    groups: Size = 1
     bias: bool = True
 
     def fit(self, shape: Shape, _: Sizes) -> list[Layer]:
         output = (self.channels, *_windows(shape, self.kernel, self.stride, self.padding))
+        if shape[0] % self.groups or self.channels % self.groups:
+            raise ValueError(
+                f"has {self.groups} groups, which must divide both {shape[0]} and {self.channels} channels"
+            )
         return [layers.Conv(input=shape, output=output, **self.model_dump(exclude={"channels"}))]
 
 
@@ -94,60 +102,124 @@ class Pool(Spec):
     bare = "kernel"
     type: Literal["maxpool", "avgpool"]
     kernel: Size | None = None
+    stride: Size | None = None
+    padding: Padding = 0
 
     def fit(self, shape: Shape, _: Sizes) -> list[Layer]:
         _need(shape, "channels, rows and columns", 3)
         kernel = self.kernel or (2 if self.type == "maxpool" else 0)
-        output = (shape[0], *(_windows(shape, kernel, kernel) if kernel else (1, 1)))
-        return [layers.Pool(type=self.type, input=shape, output=output, kernel=kernel, stride=kernel)]
+        if not kernel and (self.stride or self.padding):
+            raise ValueError("has a stride or padding, and so needs a kernel")
+        if 2 * self.padding > kernel:
+            raise ValueError(f"has a padding of {self.padding}, which is more than half its kernel")
+        sizes = {"kernel": kernel, "stride": self.stride or kernel, "padding": self.padding}
+        output = (shape[0], *(_windows(shape, **sizes) if kernel else (1, 1)))
+        return [layers.Pool(type=self.type, input=shape, output=output, **sizes)]
+
+
+class Upsample(Spec):
+    bare = "factor"
+    type: Literal["upsample"]
+    factor: Size = 2
+
+    def fit(self, shape: Shape, _: Sizes) -> list[Layer]:
+        _need(shape, "channels, rows and columns", 3)
+        output = (shape[0], *(side * self.factor for side in shape[1:]))
+        return [layers.Upsample(input=shape, output=output, stride=self.factor)]
 
 
 class BatchNorm(Spec):
     type: Literal["batchnorm"]
+    epsilon: Epsilon = 1e-5
 
     def fit(self, shape: Shape, _: Sizes) -> list[Layer]:
         _need(shape, "an image or a flat input", 1, 3)
-        return [layers.BatchNorm(input=shape, output=shape)]
+        return [layers.BatchNorm(input=shape, output=shape, epsilon=self.epsilon)]
 
 
 class LayerNorm(Spec):
     type: Literal["layernorm"]
+    epsilon: Epsilon = 1e-5
     bias: bool = True
 
     def fit(self, shape: Shape, _: Sizes) -> list[Layer]:
         _need(shape, "a sequence or a flat input", 1, 2)
-        return [layers.LayerNorm(input=shape, output=shape, bias=self.bias)]
+        return [layers.LayerNorm(input=shape, output=shape, epsilon=self.epsilon, bias=self.bias)]
+
+
+class RmsNorm(Spec):
+    type: Literal["rmsnorm"]
+    epsilon: Epsilon = 1e-5
+
+    def fit(self, shape: Shape, _: Sizes) -> list[Layer]:
+        _need(shape, "a sequence or a flat input", 1, 2)
+        return [layers.RmsNorm(input=shape, output=shape, epsilon=self.epsilon)]
 
 
 class Embedding(Spec):
     bare = "width"
     type: Literal["embedding"]
     width: Width
+    positions: bool = True
 
     def fit(self, shape: Shape, sizes: Sizes) -> list[Layer]:
         if not sizes.text:
             raise ValueError("needs text, but gets images; give the network a `context`, such as 64")
         if len(shape) > 1:
             raise ValueError("needs the text's tokens, so it can only be the first layer")
-        return [layers.Embedding(input=shape, output=(*shape, sizes.width(self.width)), vocabulary=sizes.classes)]
+        output = (*shape, sizes.width(self.width))
+        return [layers.Embedding(input=shape, output=output, vocabulary=sizes.classes, positions=self.positions)]
+
+
+class Unembedding(Spec):
+    type: Literal["unembedding"]
+
+    def fit(self, shape: Shape, sizes: Sizes) -> list[Layer]:
+        if not sizes.embedding:
+            raise ValueError("shares the embedding's table, but the network has no embedding")
+        vocabulary, width = sizes.embedding
+        if shape[-1] != width:
+            raise ValueError(f"needs the embedding's width of {width}, but its input has shape {shape}")
+        return [layers.Unembedding(input=shape, output=(shape[0], vocabulary))]
 
 
 class Attention(Spec):
     bare = "heads"
     type: Literal["attention"]
     heads: Size
+    key_heads: Size | None = None
+    head_width: Size | None = None
+    causal: bool = True
+    rotary: Annotated[float, Field(gt=1, allow_inf_nan=False)] | None = None
     bias: bool = True
+    output_bias: bool | None = None
 
     def fit(self, shape: Shape, _: Sizes) -> list[Layer]:
         _need(shape, "a sequence, as an embedding gives", 2)
-        if shape[1] % self.heads:
+        key_heads, head_width = self.key_heads or self.heads, self.head_width or shape[1] // self.heads
+        if not self.head_width and shape[1] % self.heads:
             raise ValueError(f"has {self.heads} heads, which do not divide its width of {shape[1]}")
-        return [layers.Attention(input=shape, output=shape, heads=self.heads, bias=self.bias)]
+        if self.heads % key_heads:
+            raise ValueError(f"has {key_heads} key heads, which do not divide its {self.heads} heads")
+        if self.rotary and head_width % 2:
+            raise ValueError(f"has rotary positions, which need an even width for each head, and not {head_width}")
+        attention = layers.Attention(
+            input=shape,
+            output=shape,
+            heads=self.heads,
+            key_heads=key_heads,
+            head_width=head_width,
+            causal=self.causal,
+            rotary=self.rotary or 0,
+            bias=self.bias,
+            output_bias=self.bias if self.output_bias is None else self.output_bias,
+        )
+        return [attention]
 
 
-class Residual(Spec):
+class Branches(Spec):
     bare = "body"
-    type: Literal["residual"]
+    type: layers.BranchesType
     body: "Layers" = Field(min_length=1)
     shortcut: "Layers" = ()
 
@@ -155,14 +227,24 @@ class Residual(Spec):
     def inner(self) -> tuple["LayerSpec", ...]:
         return self.body + self.shortcut
 
+    def _joined(self, first: Shape, second: Shape) -> Shape:
+        """Gives the output's shape. Branches are joined along an image's channels, or else along the features."""
+        if self.type != "concat":
+            if first != second:
+                verb = "adds a body of shape {} to" if self.type == "residual" else "multiplies a body of shape {} by"
+                raise ValueError(f"{verb.format(first)} a shortcut of shape {second}; they must be alike")
+            return first
+        axis = 1 if len(first) == 2 else 0
+        if len(first) != len(second) or first[:axis] + first[axis + 1 :] != second[:axis] + second[axis + 1 :]:
+            raise ValueError(f"joins shapes {first} and {second}, which may differ only in their channels or features")
+        return (*first[:axis], first[axis] + second[axis], *first[axis + 1 :])
+
     def fit(self, shape: Shape, sizes: Sizes) -> list[Layer]:
         body, shortcut = fit(self.body, shape, sizes, "body "), fit(self.shortcut, shape, sizes, "shortcut ")
-        output, other = (part[-1].output if part else shape for part in (body, shortcut))
-        if output != other:
-            raise ValueError(f"adds a body of shape {output} to a shortcut of shape {other}; they must be alike")
+        output = self._joined(*(part[-1].output if part else shape for part in (body, shortcut)))
         if not body:
             raise ValueError("has a body that does nothing")
-        return [layers.Residual(input=shape, output=output, body=tuple(body), shortcut=tuple(shortcut))]
+        return [layers.Branches(type=self.type, input=shape, output=output, body=tuple(body), shortcut=tuple(shortcut))]
 
 
 class Repeat(Spec):
@@ -181,12 +263,16 @@ class Repeat(Spec):
         return fitted
 
 
+_NAMED_SO = (Dense, Conv, Upsample, BatchNorm, LayerNorm, RmsNorm, Embedding, Unembedding, Attention, Repeat)
 _KINDS: dict[str, type[Spec]] = {
-    **dict.fromkeys(("relu", "tanh", "gelu", "flatten"), Plain),
+    **dict.fromkeys(get_args(layers.PlainType), Plain),
     **dict.fromkeys(("maxpool", "avgpool"), Pool),
-    **{x.__name__.lower(): x for x in (Dense, Conv, BatchNorm, LayerNorm, Embedding, Attention, Residual, Repeat)},
+    **dict.fromkeys(get_args(layers.BranchesType), Branches),
+    **{spec.__name__.lower(): spec for spec in _NAMED_SO},
 }
-_EXAMPLES = {"residual": "[dense: 64, relu]", "repeat": "{times: 2, layers: [dense: 64, relu]}", "attention": "4"}
+_BY_LETTERS = {kind.replace("-", ""): kind for kind in _KINDS}
+_EXAMPLES = dict.fromkeys(get_args(layers.BranchesType), "[dense: 64, relu]")
+_EXAMPLES |= {"repeat": "{times: 2, layers: [dense: 64, relu]}", "attention": "4"}
 
 
 def _long_form(data: Any) -> Any:
@@ -201,7 +287,7 @@ def _long_form(data: Any) -> Any:
         name, body = data, {}
     else:
         raise ValueError("a layer is a name, such as `relu`, or a name with its sizes, such as `dense: 64`")
-    if (kind := str(name).lower().replace("-", "").replace("_", "")) not in _KINDS:
+    if not (kind := _BY_LETTERS.get(str(name).lower().replace("-", "").replace("_", ""))):
         raise ValueError(unknown("layer", name, _KINDS))
     spec = _KINDS[kind]
     keys = {key: field for key, field in spec.model_fields.items() if key != "type"}
@@ -222,8 +308,9 @@ def _not_too_many(written: Any) -> Any:
     return written
 
 
+_Norm = BatchNorm | LayerNorm | RmsNorm
 LayerSpec = Annotated[
-    Plain | Dense | Conv | Pool | BatchNorm | LayerNorm | Embedding | Attention | Residual | Repeat,
+    Plain | Dense | Conv | Pool | Upsample | _Norm | Embedding | Unembedding | Attention | Branches | Repeat,
     Field(discriminator="type"),
     BeforeValidator(_long_form),
 ]
@@ -248,4 +335,6 @@ def fit(specs: Iterable[LayerSpec], shape: Shape, sizes: Sizes, part: str = "") 
         except Misfit as error:
             raise Misfit(f"{part}layer {position} ({spec.type}), {error}") from None
         shape = fitted[-1].output if fitted else shape
+        if isinstance(spec, Embedding):
+            sizes = sizes._replace(embedding=fitted[-1].tensors[0].shape)
     return fitted

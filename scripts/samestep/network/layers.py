@@ -47,9 +47,18 @@ class Base(Frozen):
         """How many values the reference keeps for one sample."""
         return math.prod(self.output)
 
+    @property
+    def form(self) -> str | None:
+        """What a manifest must list besides its type, if anything."""
+        return None
+
+
+PlainType = Literal["relu", "tanh", "gelu", "gelu-tanh", "silu", "flatten"]
+BranchesType = Literal["residual", "gated", "concat"]
+
 
 class Plain(Base):
-    type: Literal["relu", "tanh", "gelu", "flatten"]
+    type: PlainType
 
 
 class Dense(Base):
@@ -70,15 +79,20 @@ class Conv(Base):
     kernel: int
     stride: int
     padding: int
+    groups: int = 1
     bias: bool = True
 
     @property
+    def form(self) -> str | None:
+        return "conv-groups" if self.groups > 1 else None
+
+    @property
     def tensors(self) -> list[Tensor]:
-        return _affine((self.output[0], self.input[0], self.kernel, self.kernel), self.bias)
+        return _affine((self.output[0], self.input[0] // self.groups, self.kernel, self.kernel), self.bias)
 
     @property
     def flop(self) -> int:
-        return 2 * self.input[0] * self.kernel**2 * math.prod(self.output)
+        return 2 * self.input[0] // self.groups * self.kernel**2 * math.prod(self.output)
 
     @property
     def scratch(self) -> int:
@@ -89,6 +103,18 @@ class Conv(Base):
 class Pool(Base):
     type: Literal["maxpool", "avgpool"]
     kernel: int  # 0: the whole image
+    stride: int
+    padding: int = 0
+
+    @property
+    def form(self) -> str | None:
+        return "pool-stride" if self.padding or self.stride != self.kernel else None
+
+
+class Upsample(Base):
+    """Repeats each pixel, `stride` times along each side."""
+
+    type: Literal["upsample"] = "upsample"
     stride: int
 
 
@@ -114,52 +140,98 @@ class LayerNorm(Base):
         return [Tensor("weight", self.input[-1:], 1), *([Tensor("bias", self.input[-1:])] if self.bias else [])]
 
 
+class RmsNorm(Base):
+    type: Literal["rmsnorm"] = "rmsnorm"
+    epsilon: float = 1e-5
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [Tensor("weight", self.input[-1:], 1)]
+
+
 class Embedding(Base):
     type: Literal["embedding"] = "embedding"
     vocabulary: int
+    positions: bool = True
+
+    @property
+    def form(self) -> str | None:
+        return None if self.positions else "token-embedding"
 
     @property
     def tensors(self) -> list[Tensor]:
-        return [Tensor("token", (self.vocabulary, self.output[1])), Tensor("position", self.output)]
+        token = Tensor("token", (self.vocabulary, self.output[1]))
+        return [token, Tensor("position", self.output)] if self.positions else [token]
+
+
+class Unembedding(Base):
+    """A tied head: a dense layer with no bias, whose weight is the embedding's table of tokens."""
+
+    type: Literal["unembedding"] = "unembedding"
+
+    @property
+    def flop(self) -> int:
+        return 2 * self.input[-1] * math.prod(self.output)
 
 
 class Attention(Base):
-    """Causal self-attention. Keys have no bias: its true gradient is zero, so Adam would train it on rounding."""
+    """Self-attention."""
 
     type: Literal["attention"] = "attention"
     heads: int
+    key_heads: int  # each serves so many query heads in a row
+    head_width: int
+    causal: bool = True
+    rotary: float = 0  # the base of the rotary positions, or 0 for none
     bias: bool = True
+    output_bias: bool = True
+
+    @property
+    def form(self) -> str | None:
+        is_square = self.key_heads == self.heads and self.heads * self.head_width == self.input[1]
+        is_usual = is_square and self.causal and not self.rotary and self.bias == self.output_bias
+        return None if is_usual else "attention-forms"
 
     @property
     def tensors(self) -> list[Tensor]:
-        square, parts = (self.input[1],) * 2, ("query", "key", "value", "output")
-        return [tensor for part in parts for tensor in _affine(square, self.bias and part != "key", f"{part}.")]
+        width, queries, keys = self.input[1], self.heads * self.head_width, self.key_heads * self.head_width
+        # Unless keys are rotated, their bias changes nothing. Adam would then train it on rounding alone.
+        return [
+            *_affine((queries, width), self.bias, "query."),
+            *_affine((keys, width), self.bias and bool(self.rotary), "key."),
+            *_affine((keys, width), self.bias, "value."),
+            *_affine((width, queries), self.output_bias, "output."),
+        ]
 
     @property
     def flop(self) -> int:
         places, width = self.input
-        return 2 * places * width * (4 * width + 2 * places)
+        return 4 * places * self.head_width * (width * (self.heads + self.key_heads) + places * self.heads)
 
     @property
     def scratch(self) -> int:
         places, width = self.input
-        return places * (5 * width + self.heads * places)
+        return places * (width + self.heads * (4 * self.head_width + places))
 
 
-class Residual(Base):
-    type: Literal["residual"] = "residual"
+class Branches(Base):
+    """Two branches on one input, whose outputs are added, multiplied or joined."""
+
+    type: BranchesType = "residual"
     body: tuple["Layer", ...]
     shortcut: tuple["Layer", ...] = ()
 
 
+Norm = BatchNorm | LayerNorm | RmsNorm
 Layer = Annotated[
-    Plain | Dense | Conv | Pool | BatchNorm | LayerNorm | Embedding | Attention | Residual, Field(discriminator="type")
+    Plain | Dense | Conv | Pool | Upsample | Norm | Embedding | Unembedding | Attention | Branches,
+    Field(discriminator="type"),
 ]
 
 
 def walk(layers: Iterable[Layer]) -> Iterator[Layer]:
-    """Yields every layer, those inside a residual too, in the order of their tensors."""
+    """Yields every layer, those inside branches too, in the order of their tensors."""
     for layer in layers:
         yield layer
-        if isinstance(layer, Residual):
+        if isinstance(layer, Branches):
             yield from walk(layer.body + layer.shortcut)

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from samestep.network import grammar
-from samestep.network.layers import Attention, Conv, Dense, Embedding, Layer, LayerNorm, Pool, Residual, Shape
+from samestep.network.layers import Attention, Branches, Conv, Dense, Embedding, Layer, Pool, Shape, Upsample
 from samestep.network.networks import Network
 
 Written = dict[str, Any]  # a network or a layer, as in a settings file
@@ -20,7 +20,7 @@ def with_layers(network: Network, change: Callable[[Layer], Iterable[Layer]]) ->
 
     def changed(layers: Iterable[Layer]) -> Iterator[Layer]:
         for layer in (new for old in layers for new in change(old)):
-            if isinstance(layer, Residual):
+            if isinstance(layer, Branches):
                 parts = {"body": tuple(changed(layer.body)), "shortcut": tuple(changed(layer.shortcut))}
                 layer = layer.model_copy(update=parts)
             yield layer
@@ -43,25 +43,31 @@ def without_switches(network: Network, kinds: Collection[str]) -> Network:
     return with_layers(network, smooth)
 
 
+def _unusual(layer: Layer, *fields: str) -> Written:
+    return layer.model_dump(include=set(fields), exclude_defaults=True)
+
+
 def _sizes(layer: Layer) -> Any:
-    bias = {} if getattr(layer, "bias", True) else {"bias": False}
     match layer:
         case Dense():
-            return {"units": layer.output[-1]} | bias
+            return {"units": layer.output[-1]} | _unusual(layer, "bias")
         case Conv():
-            return {"channels": layer.output[0]} | layer.model_dump(include={"kernel", "stride", "padding"}) | bias
+            return {"channels": layer.output[0]} | _unusual(layer, "kernel", "stride", "padding", "groups", "bias")
         case Pool():
-            return layer.kernel
-        case LayerNorm():
-            return bias
+            return _unusual(layer, "kernel", "stride", "padding") if layer.form else layer.kernel
+        case Upsample():
+            return layer.stride
         case Embedding():
-            return {"width": layer.output[-1]}
+            return {"width": layer.output[-1]} | _unusual(layer, "positions")
+        case Attention() if layer.form:
+            sizes = _unusual(layer, "heads", "key_heads", "head_width", "causal", "rotary", "bias")
+            return sizes | {"output_bias": layer.output_bias}
         case Attention():
-            return {"heads": layer.heads} | bias
-        case Residual():
+            return _unusual(layer, "heads", "bias")
+        case Branches():
             shortcut = {"shortcut": written_layers(layer.shortcut)} if layer.shortcut else {}
             return {"body": written_layers(layer.body)} | shortcut
-    return None
+    return _unusual(layer, "epsilon", "bias")
 
 
 def written_layers(layers: Iterable[Layer]) -> list[Written | str]:

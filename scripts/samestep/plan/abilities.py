@@ -11,15 +11,17 @@ from samestep.terms import BASIC_LAYER_TYPES, Device, Extra
 
 def _left_out(setup: Setup, network: Network, device: Device) -> str | None:
     """Why the runner cannot be sent this network: first what its framework lacks, and then what is only not written."""
-    has: set[str] = {"flatten", *setup.layers, *setup.optimizers}
+    has: set[str] = {"flatten", *setup.layers, *setup.optimizers, *(() if network.trains else setup.forward_only)}
     if setup.protocol == 1:
         has &= {*BASIC_LAYER_TYPES, "sgd"}
-    needs = set(network.kinds)
+    needs = network.needs
     if network.trains:
         needs.add(network.optimizer.name)
     missing = sorted(needs - has)
     if lacked := [why for name, why in setup.lacks.items() if name in missing]:
         return "; ".join(dict.fromkeys(lacked))
+    if missing and set(missing) <= set(setup.forward_only):
+        return f"it has {', '.join(missing)} on {device}, but not for training"
     if missing and set(missing) <= set(BASIC_LAYER_TYPES):
         return f"it has no {' or '.join(missing)} layer on {device}"
     if missing:
@@ -48,6 +50,8 @@ def supported(runner: Runner, device: Device, problem: Problem, extra: Extra | N
         reason = f"this runner supports {runner.about.framework} {setup.oldest} and later, and no older release"
     elif network.task not in setup.tasks:
         reason = f"it does not {network.task}"
+    elif setup.only_checkpoints and not network.checkpoint:
+        reason = "it runs only checkpoints"
     elif why := _left_out(setup, network, device):
         reason = why
     elif problem.precision not in setup.precisions:

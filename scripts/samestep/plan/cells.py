@@ -19,6 +19,9 @@ from samestep.terms import Device, Extra, Precision
 # Raise this when a change to the harness alters what a round measures, or how it is checked.
 METHOD = 3
 
+# The most that the reference takes on in one step: its arithmetic, and the values that it keeps.
+_MOST_FLOP, _MOST_VALUES = 25 * 10**9, 2**28
+
 _DECIDING: dict[str, Any] = {
     **dict.fromkeys(("command", "options", "variables"), True),
     "build": {"command", "cargo", "variables"},
@@ -36,6 +39,21 @@ class Problem(Frozen):
     seed: int
     shuffle: bool
     precision: Precision
+
+    @property
+    def copies(self) -> int:
+        """How often each sample stands in a batch of the check, so that the reference can afford any batch size."""
+        network = self.network
+        affordable = max(1, min(_MOST_FLOP // max(1, network.flop), _MOST_VALUES // network.scratch))
+        if self.batch <= affordable or network.prompt:
+            return 1
+        distinct = next(count for count in range(affordable, 0, -1) if not self.batch % count)
+        return self.batch // distinct
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a step costs the reference seconds."""
+        return self.network.forward_flop * self.batch > _MOST_FLOP // 4
 
     @property
     def key(self) -> str:
@@ -92,6 +110,10 @@ class Cell(Frozen):
     program: Program | None  # None if the outcome is known without running
     outcome: Outcome | None = None
     pacer: Program | None = None
+
+    @property
+    def has_a_profiler(self) -> bool:
+        return bool(self.program and "profile" in self.program.setup.abilities) and not self.problem.network.prompt
 
     @property
     def name(self) -> str:

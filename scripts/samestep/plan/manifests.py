@@ -15,9 +15,10 @@ from samestep.terms import (
     BASIC_LAYER_TYPES,
     OPTIMIZERS,
     PLATFORMS,
+    TASKS,
+    Ability,
     Convention,
     Device,
-    Extra,
     LayerType,
     OptimizerName,
     Platform,
@@ -51,10 +52,10 @@ class Scoped(Written):
 
     layers: Many[AnyCase[LayerType]] = ()  # it applies only to networks with one of these
     optimizers: Many[AnyCase[OptimizerName]] = OPTIMIZERS
-    tasks: Many[AnyCase[TaskName]] = ("train", "infer")
+    tasks: Many[AnyCase[TaskName]] = TASKS
 
     def concerns(self, network: Network) -> bool:
-        has_a_layer = not self.layers or not network.kinds.isdisjoint(self.layers)
+        has_a_layer = not self.layers or not network.needs.isdisjoint(self.layers)
         return has_a_layer and network.task in self.tasks and network.runners_optimizer.name in self.optimizers
 
 
@@ -97,12 +98,14 @@ class Setup(Written):
     platforms: Many[AnyCase[Platform]] = PLATFORMS
     protocol: int = Field(1, ge=1, le=2)
     layers: Many[AnyCase[Literal[LayerType, "repeat"]]] = BASIC_LAYER_TYPES  # this default never grows
+    forward_only: Many[AnyCase[LayerType]] = ()  # further layers, which it has only where it does not train
+    only_checkpoints: bool = False  # it loads a checkpoint's own folder, and cannot be sent any other network
     optimizers: Many[AnyCase[OptimizerName]] = ("sgd",)
     lacks: dict[AnyCase[Literal[LayerType, OptimizerName]], str] = Field(default_factory=dict)  # why it is left out
     tasks: Many[AnyCase[TaskName]] = ("train", "infer")
     gpu: GpuNeeds = Field(default_factory=GpuNeeds)
     precisions: Many[AnyCase[Precision]] = ("fp32",)
-    abilities: Many[AnyCase[Literal[Extra, "peak"]]] = ()
+    abilities: Many[AnyCase[Ability]] = ()
     conventions: dict[AnyCase[Convention], Sentence] = Field(default_factory=dict)  # each with its source
     deviation: Deviation | None = None
     changes: tuple[Annotated[Change, BeforeValidator(_long_form)], ...] = ()

@@ -78,7 +78,7 @@ def split_overrides(side: str) -> tuple[str, Overrides]:
     rest, *parts = _START.split(side)
     if "+" in rest.partition("@")[0]:
         raise UserError(f"write what follows a + in {rest[:80]!r} as NAME=VALUE, as in rlx+shuffle=false")
-    pairs = []
+    pairs: list[tuple[str, str]] = []
     for name, _, value in (part.partition("=") for part in parts):
         if may_be_secret(name):
             raise UserError(f"+{name} looks like a secret, and a side's name is recorded; it cannot be set here")

@@ -8,6 +8,7 @@ from samestep.errors import CellError, UserError, unknown
 from samestep.hardware import devices, host
 from samestep.hardware.devices import Hardware, Probe
 from samestep.network.cuts import cuts_of
+from samestep.network.networks import Network
 from samestep.plan.abilities import supported
 from samestep.plan.cells import Cell, Outcome, Problem
 from samestep.plan.manifests import Runner, find_runners
@@ -90,6 +91,14 @@ def _chosen(settings: Settings, runners: Mapping[str, Runner]) -> Iterator[_Choi
                 yield _Choice(runner, name in patterns, parsed, overrides)
 
 
+def _is_usual(runner: Runner, network: Network, device: Device) -> bool:
+    """Whether a runner has a row without being named. One that could only say `unsupported` for its kind has none."""
+    if not runner.runs_unnamed(network.name, device):
+        return False
+    setup = runner.setups[device]
+    return bool(network.checkpoint or not setup.only_checkpoints) and (not network.prompt or "generate" in setup.tasks)
+
+
 def _in_preset(runner: Runner, device: Device, settings: Settings, runners: Mapping[str, Runner]) -> bool:
     """Whether the preset takes a runner. On a device that no quick runner has, the quick preset takes all."""
     if settings.runners or settings.preset == "full" or runner.about.quick:
@@ -169,7 +178,7 @@ def select_cells(
             for device, problem in problems(own, own_devices)
             for threads in own.thread_counts
             for choice in choices
-            if choice.named or choice.runner.runs_unnamed(problem.network.name, device)
+            if choice.named or _is_usual(choice.runner, problem.network, device)
             if _in_preset(choice.runner, device, own, runners)
         ]
     if not cells:
@@ -181,11 +190,11 @@ def with_its_cuts(whole: Cell) -> list[Cell]:
     """Gives the cells of a profile: a model's cuts, and the model itself under the runner's profiler if it has one."""
     if not whole.program:
         return [whole]
-    setup, cells = whole.program.setup, []
+    cells = []
     for cut, network in cuts_of(whole.problem.network):
         changes: dict[str, object] = {"cut": cut}
         if cut.last:
-            changes["extra"] = "profile" if "profile" in setup.abilities else None
+            changes["extra"] = "profile" if whole.has_a_profiler else None
         else:
             changes |= {"problem": whole.problem.model_copy(update={"network": network}), "own_network": True}
         cells.append(whole.model_copy(update=changes))

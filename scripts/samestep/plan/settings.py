@@ -67,6 +67,11 @@ def _runner_name(text: str) -> str:
     return re.sub(r"^[^@+]*", lambda name: name[0].lower(), text.strip())
 
 
+def _model_name(text: str) -> str:
+    """Lowers a name, unless it has a slash and so is a checkpoint's."""
+    return _printable(text.strip()) if "/" in text else text.strip().lower()
+
+
 def _listed(value: T | tuple[T, ...]) -> tuple[T, ...]:
     return value if isinstance(value, tuple) else (value,)
 
@@ -92,7 +97,7 @@ class Settings(Written):
     device: Many[Annotated[AnyCase[Literal[Device, "all"]], BeforeValidator(refuse_device_synonym)]] = ("cpu",)
     preset: AnyCase[Literal["full", "quick"]] = "full"
     runners: Many[Annotated[str, AfterValidator(_runner_name)]] | None = None
-    models: Many[AnyCase[str]] = ("mlp", "cnn", "infer")
+    models: Many[Annotated[str, AfterValidator(_model_name)]] = ("mlp", "cnn", "infer")
     networks: dict[Name, NetworkSpec] = Field(default_factory=dict)
     hidden: Many[Size] = (128,)
     batch: OneOrMany[Size] | None = None
@@ -126,8 +131,9 @@ class Settings(Written):
     @model_validator(mode="after")
     def _known_models(self) -> Self:
         for model in self.models:
-            if model not in self.networks and model not in BUILT_IN:
-                raise ValueError(unknown("model", model, [*BUILT_IN, *self.networks]))
+            if model not in self.networks and model not in BUILT_IN and "/" not in model:
+                advice = "a checkpoint's name has a slash, as in ./FOLDER or OWNER/MODEL"
+                raise ValueError(f"{unknown('model', model, [*BUILT_IN, *self.networks])}; {advice}")
         widths = sum(len(self.hidden) if self.network(x).uses_hidden else 1 for x in self.models)
         limits.NETWORKS.check(widths * len(self.batches) * len(self.thread_counts) * len(self.precisions))
         return self
@@ -168,6 +174,8 @@ class Settings(Written):
         return Path(os.path.expanduser(file)) if file else None
 
     def network(self, model: str) -> NetworkSpec:
+        if "/" in model:
+            return NetworkSpec(checkpoint=model)
         return self.networks.get(model) or NetworkSpec.model_validate(BUILT_IN[model])
 
     def replace(self, /, **changes: object) -> "Settings":

@@ -62,7 +62,7 @@ def staged(folder: Path) -> Iterator[Path]:
 
 def _profile(program: Program) -> dict[str, str]:
     """Gives the variables for a build that is to be profiled, or for a checkout, which is about to be edited again."""
-    profile = {}
+    profile: dict[str, str] = {}
     if program.source and program.source.path:
         # Incremental builds would otherwise split crates more finely than a release does, and inline less.
         profile |= {"CARGO_PROFILE_RELEASE_INCREMENTAL": "true", "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "16"}

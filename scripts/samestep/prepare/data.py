@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from samestep.checkpoints.files import TOKENIZER, fetch
+from samestep.checkpoints.reading import refusals_of
 from samestep.data.datasets import Dataset, describe
 from samestep.data.files import Arrays, read_arrays
+from samestep.data.made_up import random_samples, tokenised_samples
 from samestep.data.texts import describe_text, read_bytes, windows
 from samestep.errors import CellError
 from samestep.prepare import cache
@@ -63,13 +66,31 @@ def _read(dataset: Dataset, log: Path) -> tuple[Arrays, Dataset]:
     if not dataset.is_text:
         arrays = read_arrays(dataset.files) if dataset.files else download_mnist(log)
         return arrays, describe(arrays)
-    text, (context,) = read_bytes(dataset.files[0]) if dataset.files else download_shakespeare(), dataset.shape
+    text, (context,) = _text(dataset), dataset.shape
     found = describe_text(text, context)
     return windows(text, context), found
 
 
+def _text(dataset: Dataset) -> bytes:
+    return read_bytes(dataset.files[0]) if dataset.files else download_shakespeare()
+
+
+def _ensure_made_up(dataset: Dataset) -> Split:
+    def fill(folder: Path) -> None:
+        if not (checkpoint := dataset.tokenizer):
+            write_split(folder, *random_samples(dataset))
+            return
+        with refusals_of(checkpoint.origin):
+            tokenizer = fetch(checkpoint, TOKENIZER) / TOKENIZER
+        write_split(folder, *tokenised_samples(dataset, _text(dataset), tokenizer))
+
+    return split_in(cache.ensure(cache.entry("data", f"{dataset.name}-{dataset.digest}"), fill), "data", dataset.shape)
+
+
 def ensure_data(dataset: Dataset, log: Path) -> tuple[Split, Split]:
     """The training and test splits."""
+    if not dataset.scored:
+        return (split := _ensure_made_up(dataset)), split
     folder = cache.entry("data", f"{dataset.name}-{dataset.digest}")
     train, test = (split_in(folder, name, dataset.shape) for name in ("train", "test"))
 

@@ -1,5 +1,6 @@
 """The reference's answers to a problem, worked out once and kept in the user cache."""
 
+import contextlib
 import functools
 import math
 import shutil
@@ -10,12 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from samestep import paths
+from samestep.checkpoints.reading import read_weights
 from samestep.errors import CellError
 from samestep.files import digest, tree_digest
+from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.prepare import cache
 from samestep.prepare.data import Split, split_in, write_raw
-from samestep.reference import inputs, training
+from samestep.reference import inputs, model, training
 from samestep.reference.model import Array, Weights
 from samestep.reference.parity import Calibration
 from samestep.reference.scores import Samples, Trial
@@ -50,7 +53,21 @@ def trained_weights(problem: Problem, train: Split) -> Weights:
         write_raw(folder / "weights.f32", inputs.pack(_finite(training.train(problem, train.images, train.labels, 0))))
 
     folder = cache.ensure(reference_entry("trained", problem), fill)
-    return inputs.unpack(problem.network, np.fromfile(folder / "weights.f32", "<f4"))
+    return inputs.MappedWeights(problem.network, folder / "weights.f32")
+
+
+def checkpoint_weights(network: Network) -> Weights:
+    """Gives a checkpoint's weights in fp32. They are written once, a tensor at a time."""
+    checkpoint = network.checkpoint
+    assert checkpoint
+
+    def fill(folder: Path) -> None:
+        with (folder / "weights.f32").open("wb") as file:
+            for tensor in read_weights(checkpoint, network):
+                file.write(np.ascontiguousarray(tensor, "<f4").data)
+
+    key = digest(checkpoint.digest, list(network.parameters.values()), tree_digest(paths.PACKAGE / "checkpoints"))
+    return inputs.MappedWeights(network, cache.ensure(cache.entry("weights", key), fill) / "weights.f32")
 
 
 @dataclass(frozen=True)
@@ -101,7 +118,8 @@ class Expected(ABC):
     def _trials(self) -> Path:
         @np.errstate(all="ignore")
         def fill(folder: Path) -> None:
-            trials, calibration = self._work_out_trials()
+            with model.all_threads() if self.problem.is_large else contextlib.nullcontext():
+                trials, calibration = self._work_out_trials()
             np.save(folder / "batches.npy", [trial.batches for trial in trials])
             for number, trial in enumerate(trials):
                 np.savez(folder / f"{number}.npz", *_finite(trial.change), *trial.counted or ())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
@@ -40,10 +41,18 @@ def training_batches(problem: Problem, count: int) -> Array:
 
 
 def pack(weights: Iterable[Array]) -> Array:
-    return np.concatenate([weight.ravel() for weight in weights], dtype="<f4")
+    return np.concatenate([np.empty(0), *(weight.ravel() for weight in weights)], dtype="<f4")
 
 
 def unpack(network: Network, flat: Array) -> Weights:
     shapes = list(network.parameters.values())
-    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
+    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes], dtype=int))[:-1]
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+class MappedWeights(list[Array]):
+    """Weights that lie in a weights file already, which every process maps."""
+
+    def __init__(self, network: Network, path: Path) -> None:
+        super().__init__(unpack(network, np.asarray(np.memmap(path, "<f4", "r"))) if network.size else [])
+        self.path = path

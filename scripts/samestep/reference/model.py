@@ -1,25 +1,37 @@
 """The reference: a whole network in plain NumPy, in float64 unless told otherwise."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from samestep.network.layers import Layer, Residual
+from samestep.network.layers import Branches, Layer
 from samestep.network.networks import Network
+from samestep.reference import passes
 from samestep.reference.arithmetic import EXACT as EXACT
 from samestep.reference.arithmetic import Arithmetic as Arithmetic
 from samestep.reference.arithmetic import Array as Array
 from samestep.reference.arithmetic import Weights as Weights
-from samestep.reference.passes import PASSES, Backward, Own, Pass, Passed, taps
+from samestep.reference.attention import Attention
+from samestep.reference.passes import Backward, Own, Passed
 from samestep.reference.updates import Update, update_of
 
 T = TypeVar("T")
 
-# The products are small, and idle BLAS threads would spin on a runner's time.
+Pass = Callable[[Array, Any, Own], Passed]
+_SINGLE_LAYERS = (
+    *("dense", "conv", "maxpool", "avgpool", "upsample", "relu", "tanh", "gelu", "gelu-tanh", "silu", "flatten"),
+    *("layernorm", "rmsnorm", "batchnorm", "embedding", "unembedding"),
+)
+PASSES: dict[str, Pass] = {kind: getattr(passes, kind.replace("-", "_")) for kind in _SINGLE_LAYERS}
+PASSES["attention"] = Attention()
+
+# Most products are small, and idle BLAS threads would spin on a runner's time.
 threadpool_limits(1)
 
 _TIE = 1e-12  # values this close are one value that BLAS summed in two orders
@@ -32,6 +44,11 @@ def in_parallel(work: Callable[[Any], T], items: Iterable[object]) -> list[T]:
         return list(pool.map(lambda item: np.errstate(all="ignore")(work)(item), items))
 
 
+def all_threads() -> AbstractContextManager[object]:
+    """Lets the BLAS use every CPU, for a large network whose answers are worked out while no runner is being timed."""
+    return threadpool_limits(os.cpu_count())
+
+
 class _Tape:
     """One pass through a network, which hands each layer its weights in turn."""
 
@@ -39,15 +56,18 @@ class _Tape:
         self, weights: Sequence[Array], arithmetic: Arithmetic, training: bool, passes: Mapping[str, Pass] = PASSES
     ) -> None:
         self._weights, self._arithmetic, self._training, self._passes = iter(weights), arithmetic, training, passes
-        self.owns: list[Own] = []  # of the layers that have weights
+        self._copies = 1
+        self.owns: list[Own] = []  # of the layers that have weights; of the first alone, unless it trains
 
-    def run(self, network: Network, images: Array) -> Passed:
+    def run(self, network: Network, images: Array, copies: int = 1) -> Passed:
+        """`copies` says how often each of these samples stands in the batch."""
+        self._copies = copies
         return self._through(network.layers, np.ascontiguousarray(np.moveaxis(images, 0, -1), self._arithmetic.dtype))
 
     def _through(self, layers: Iterable[Layer], x: Array) -> Passed:
         backwards: list[Backward] = []
         for layer in layers:
-            x, backward = self._residual(x, layer) if isinstance(layer, Residual) else self._single(x, layer)
+            x, backward = self._branches(x, layer) if isinstance(layer, Branches) else self._single(x, layer)
             backwards += [backward] if self.owns and self._training else []
 
         def all_backward(dy: Array) -> Array | None:
@@ -58,24 +78,44 @@ class _Tape:
         return x, all_backward
 
     def _single(self, x: Array, layer: Layer) -> Passed:
+        if layer.type == "unembedding":
+            return self._passes[layer.type](x, layer, self.owns[0])
         weights: dict[str, Array] = {
             x.name: np.asarray(next(self._weights), self._arithmetic.dtype) for x in layer.tensors
         }
-        own = Own(weights, self._arithmetic, self._training, deeper=bool(self.owns))
-        self.owns += [own] if weights else []
+        own = Own(weights, self._arithmetic, self._training, deeper=bool(self.owns), copies=self._copies)
+        if weights and (self._training or not self.owns):
+            self.owns.append(own)
         return self._passes[layer.type](x, layer, own)
 
-    def _residual(self, x: Array, layer: Residual) -> Passed:
+    def _branches(self, x: Array, layer: Branches) -> Passed:
         deeper = bool(self.owns)
         (body, body_backward), (shortcut, shortcut_backward) = (
             self._through(p, x) for p in (layer.body, layer.shortcut)
         )
 
         def backward(dy: Array) -> Array | None:
-            parts = body_backward(dy), shortcut_backward(dy)
+            d_body, d_shortcut = dy, dy
+            if layer.type == "gated":
+                d_body, d_shortcut = dy * shortcut, dy * body
+            elif layer.type == "concat":
+                d_body, d_shortcut = np.split(dy, [len(body)])
+            parts = body_backward(d_body), shortcut_backward(d_shortcut)
             return parts[0] + parts[1] if deeper else None
 
-        return body + shortcut, backward
+        if layer.type == "concat":
+            return np.concatenate([body, shortcut]), backward
+        return self._arithmetic.results(body * shortcut) if layer.type == "gated" else body + shortcut, backward
+
+
+def copies_in(*arrays: Array) -> int:
+    """Gives how often each sample stands in a row. Such a batch has the same gradients as one copy of each."""
+    count = len(arrays[0])
+    changes = (at for at in range(1, count) if not all(np.array_equal(x[at], x[at - 1]) for x in arrays))
+    for at in changes:
+        if (count := math.gcd(count, at)) == 1:
+            break
+    return count
 
 
 def logits(
@@ -86,10 +126,11 @@ def logits(
     passes: Mapping[str, Pass] = PASSES,
 ) -> Array:
     """The network's outputs as `infer` gives them, with the samples on the first axis."""
-    size = max(1, min(128, _CHUNK // network.scratch))
+    size, copies = max(1, min(128, _CHUNK // network.scratch)), copies_in(images)
+    images = images[::copies]
     chunks = (images[start : start + size] for start in range(0, len(images), size))
     parts = in_parallel(lambda chunk: _Tape(weights, arithmetic, False, passes).run(network, chunk)[0].T, chunks)
-    return np.concatenate(parts).reshape(len(images), *network.layers[-1].output)
+    return np.concatenate(parts).reshape(len(images), *network.layers[-1].output).repeat(copies, axis=0)
 
 
 def loss_and_gradients(
@@ -101,15 +142,19 @@ def loss_and_gradients(
     passes: Mapping[str, Pass] = PASSES,
 ) -> tuple[float, Weights]:
     """The batch's loss, and each tensor's gradient. A running statistic has its next value in place of one."""
-    tape = _Tape(weights, arithmetic, True, passes)
-    output, backward = tape.run(network, images)
+    tape, copies = _Tape(weights, arithmetic, True, passes), copies_in(images, labels)
+    output, backward = tape.run(network, images[::copies], copies)
+    labels = labels[::copies].ravel()
+    correct = (labels, np.arange(labels.size))
     shifted = output - output.max(axis=0)
-    log_p = shifted - np.log(np.exp(shifted).sum(axis=0))
-    correct = (labels.ravel(), np.arange(labels.size))
-    dy = np.exp(log_p)
+    dy = np.exp(shifted)
+    totals = dy.sum(axis=0)
+    loss = float((np.log(totals) - shifted[correct]).mean())
+    dy /= totals
     dy[correct] -= 1
-    backward(dy / labels.size)
-    return -float(log_p[correct].mean()), [own.found[name] for own in tape.owns for name in own.weights]
+    dy /= labels.size
+    backward(dy)
+    return loss, [own.found[name] for own in tape.owns for name in own.weights]
 
 
 def margins(network: Network, weights: Sequence[Array], images: Array) -> Array:
@@ -118,7 +163,7 @@ def margins(network: Network, weights: Sequence[Array], images: Array) -> Array:
 
     def watched(x: Array, layer: Any, own: Own) -> Passed:
         y, backward = PASSES[layer.type](x, layer, own)
-        gaps = [np.abs(x)] if layer.type == "relu" else (y - tap for tap in taps(x, layer))
+        gaps = [np.abs(x)] if layer.type == "relu" else (y - tap for tap in passes.pool_windows(x, layer))
         for gap in gaps:
             by_place = np.where(gap > _TIE, gap, np.inf).reshape(-1, x.shape[-1]).min(axis=0)
             np.minimum(nearest, by_place.reshape(len(images), -1).min(axis=1), out=nearest)

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,7 +36,7 @@ class Calibration(Frozen):
     least_unit: float  # of relative error
     planted: str
     planted_score: float
-    screened: bool = False  # the network has switches, and rounding can flip none in these trials
+    screened: bool = False  # rounding can flip no switch that would magnify it in these trials
 
 
 def under_sgd(problem: Problem) -> Problem | None:
@@ -103,10 +103,26 @@ def training_trial(network: Network, start: Weights, data: Samples, batches: Arr
     return _trained(network, start, data, len(batches), lambda _: next(remaining))
 
 
+def outputs(
+    network: Network,
+    weights: Weights,
+    samples: Array,
+    arithmetic: Arithmetic = model.EXACT,
+    passes: Mapping[str, model.Pass] = model.PASSES,
+) -> Weights:
+    """Gives what a runner that does not train must answer: the logits, or those of the prompt and of the steps."""
+    logits = model.logits(network, weights, samples, arithmetic, passes)
+    return [logits[:, network.prompt - 1], logits[:, network.prompt :]] if network.prompt else [logits]
+
+
+def output_trial(network: Network, weights: Weights, batches: Array, samples: Samples, due: Weights) -> Trial:
+    names = ["the prompt's logits", "the steps' logits"] if network.prompt else ["logits"]
+    return Trial(weights, batches.astype("<i4"), samples, names, [np.zeros(x.shape, np.float32) for x in due], due)
+
+
 def inference_trial(network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
     samples = data.take(batches)
-    logits = model.logits(network, weights, samples.images)
-    return Trial(weights, batches.astype("<i4"), samples, ["logits"], [np.zeros_like(logits)], [logits])
+    return output_trial(network, weights, batches, samples, outputs(network, weights, samples.images))
 
 
 def emulated_training(network: Network, trial: Trial, arithmetic: Arithmetic, update: Update | None = None) -> Weights:
@@ -114,7 +130,7 @@ def emulated_training(network: Network, trial: Trial, arithmetic: Arithmetic, up
 
 
 def emulated_inference(network: Network, trial: Trial, arithmetic: Arithmetic) -> Weights:
-    return [model.logits(network, trial.weights, trial.samples.images, arithmetic)]
+    return outputs(network, trial.weights, trial.samples.images, arithmetic)
 
 
 def least_unit(trial: Trial, emulated: Weights) -> float:
@@ -138,21 +154,39 @@ def _calibration(
     return Calibration(least_unit=unit, planted=planted, planted_score=statistics.median(scores))
 
 
-def training_trials(problem: Problem, data: Samples) -> tuple[list[Trial], Calibration]:
+def _calibrating(problem: Problem, trials: Sequence[Trial]) -> Sequence[Trial]:
+    return trials[:1] if problem.is_large else trials
+
+
+def _drawn(problem: Problem, data: Samples, random: Any) -> Array:
+    return random.randint(len(data.images), size=problem.batch // problem.copies).repeat(problem.copies)
+
+
+def training_trials(
+    problem: Problem, data: Samples, start: Callable[[int], Weights]
+) -> tuple[list[Trial], Calibration]:
+    """`start` gives each trial's weights."""
     network, (planted, fault) = problem.network, _planted(problem)
     trials, clear = [], []
 
     def choose(random: Any, weights: Weights) -> Array:
-        batch, is_clear = _screened_batch(network, weights, data.images, problem.batch, random)
+        if problem.is_large and (problem.copies > 1 or "batchnorm" in network.kinds):  # too many switches to screen
+            batch, is_clear = _drawn(problem, data, random), False
+        else:
+            distinct = problem.batch // problem.copies
+            batch, is_clear = _screened_batch(network, weights, data.images, distinct, random)
+            batch = batch.repeat(problem.copies)
         clear.append(is_clear)
         return batch
 
     for number in range(TRIALS):
-        start, random = inputs.initial_weights(network, problem.seed, number), inputs.generator(problem.seed, 3, number)
-        trials.append(_trained(network, start, data, STEPS, partial(choose, random)))
-    emulated = [emulated_training(network, trial, ARITHMETIC[problem.precision]) for trial in trials]
-    faulty = [emulated_training(network, trial, ARITHMETIC["fp32"], fault) for trial in trials]
-    calibration = _calibration(trials, emulated, planted, faulty)
+        trials.append(
+            _trained(network, start(number), data, STEPS, partial(choose, inputs.generator(problem.seed, 3, number)))
+        )
+    own = _calibrating(problem, trials)
+    emulated = [emulated_training(network, trial, ARITHMETIC[problem.precision]) for trial in own]
+    faulty = [emulated_training(network, trial, ARITHMETIC["fp32"], fault) for trial in own]
+    calibration = _calibration(own, emulated, planted, faulty)
     return trials, calibration.model_copy(update={"screened": has_switches(network) and all(clear)})
 
 
@@ -160,11 +194,13 @@ def inference_trials(problem: Problem, weights: Weights, data: Samples) -> tuple
     """Logits are continuous across every switch, so these batches need no screening."""
     network, trials = problem.network, []
     for number in range(TRIALS):
-        batches = inputs.generator(problem.seed, 3, number).randint(len(data.images), size=(STEPS, problem.batch))
+        random = inputs.generator(problem.seed, 3, number)
+        batches = np.array([_drawn(problem, data, random) for _ in range(1 if network.prompt else STEPS)])
         trials.append(inference_trial(network, weights, data, batches))
-    emulated = [emulated_inference(network, trial, ARITHMETIC[problem.precision]) for trial in trials]
+    own = _calibrating(problem, trials)
+    emulated = [emulated_inference(network, trial, ARITHMETIC[problem.precision]) for trial in own]
     if problem.precision == "fp32":
-        planted, faulty = "TF32 rounding", [emulated_inference(network, x, ARITHMETIC["tf32"]) for x in trials]
+        planted, faulty = "TF32 rounding", [emulated_inference(network, x, ARITHMETIC["tf32"]) for x in own]
     else:
-        planted, faulty = "logits off by 5%", [[1.05 * trial.change[0]] for trial in trials]
-    return trials, _calibration(trials, emulated, planted, faulty)
+        planted, faulty = "logits off by 5%", [[1.05 * due for due in trial.change] for trial in own]
+    return trials, _calibration(own, emulated, planted, faulty).model_copy(update={"screened": True})

@@ -11,7 +11,7 @@ from samestep.analyse.leaders import Frameworks, best_rows
 from samestep.analyse.rows import Row
 from samestep.render import drawing
 from samestep.render.drawing import BLUE, GREEN, INK, ORANGE, list_down, log_ticks, reach
-from samestep.render.text import number, unit
+from samestep.render.text import number
 
 RATIO = "speed over the base's, with 99% intervals"
 _LEADERS = 4
@@ -34,7 +34,7 @@ def _panel(axes: Any, title: str, contest: Sequence[Row], frameworks: Frameworks
         colour = GREEN if frameworks.features(row) else INK if rows[0].beats(row) else BLUE
         axes.barh(at, row.speed.value, 0.26, xerr=reach(row.speed), color=colour, ecolor=ORANGE, capsize=2)
         axes.text(0, at - 0.24, f"{frameworks.name(row)[:20]} {number(row.speed.value)}", fontsize=9, clip_on=True)
-    axes.set_title(f"{title[:24]}, {unit(contest[0].entry)}", loc="left", fontsize="medium", fontweight="bold")
+    axes.set_title(f"{title[:24]}, {contest[0].entry.unit}", loc="left", fontsize="medium", fontweight="bold")
     axes.set_ylim(max(len(rows), _LEADERS + bool(frameworks.featured)) - 0.7, -0.8)
     axes.set_xlim(0, 1.25 * rows[0].speed.value if rows and rows[0].speed else 1)
     axes.set_axis_off()

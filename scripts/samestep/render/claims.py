@@ -6,7 +6,7 @@ from typing import NamedTuple
 from samestep.analyse.intervals import SAME_WITHIN
 from samestep.analyse.leaders import Frameworks, changed_row_beside, lead
 from samestep.analyse.rows import Row
-from samestep.render.text import interval, listed, number, times, unit, with_spread
+from samestep.render.text import interval, listed, number, times, with_spread
 
 _NAMED = 3
 
@@ -44,7 +44,7 @@ def changed_ahead(contest: Sequence[Row], frameworks: Frameworks) -> str:
 
 
 def leader_claim(contest: Sequence[Row], frameworks: Frameworks) -> Claim:
-    per = unit(contest[0].entry)
+    per = contest[0].entry.unit
     if not (found := lead(contest, frameworks)):
         lines = [f"{row.runner} does {with_spread(row.speed)} {per}" for row in contest if row.speed]
         if lines:

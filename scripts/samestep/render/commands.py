@@ -36,6 +36,9 @@ def command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
     devices, model = sorted({row.entry.device for row in rows}), conditions.model
     built_in = not entry.own_network
     usual = {x.name for x in runners.values() for device in devices if x.runs_unnamed(conditions.model, device)}
+    usual -= {
+        x.name for x in runners.values() if not entry.checkpoint and all(s.only_checkpoints for s in x.setups.values())
+    }
     known = (runners.get(row.entry.runner) for row in rows)
     folders = {_place(runner.folder if runner else None, Path.cwd()) for runner in known} - {""}
     adaptive = any(x.adaptive for row in rows for x in row.entry.rounds)
@@ -44,10 +47,10 @@ def command(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
         "runners": (",".join(sorted(set(map(_selector, rows)))), ",".join(sorted(usual))),
         "models": (conditions.model, None),
         "hidden": (conditions.hidden or 128, 128),
-        "batch": (conditions.batch, BUILT_IN[model].get("batch", 128) if built_in else None),
+        "batch": (conditions.batch, BUILT_IN[model].get("batch", 128) if built_in and model in BUILT_IN else None),
         "precision": (conditions.precision, "fp32"),
         "shuffle": (str(conditions.shuffle).lower(), "true"),
-        "epochs": (entry.epochs, 2),
+        "epochs": (entry.epochs, 0 if entry.checkpoint else 2),
         "seed": (entry.seed, 0),
         "threads": (conditions.threads, None),
         "rounds": (0 if adaptive else max(len(row.entry.rounds) for row in rows), 0),

@@ -26,6 +26,10 @@ def _ratio(result: Comparison) -> str:
     return f"{result.ratio:.3f} ({result.ratio_low:.3f} to {result.ratio_high:.3f})"
 
 
+def _speed(side: SideResult) -> str:
+    return f"{side.imgs_per_s:,.{0 if side.imgs_per_s >= 100 else 1}f}"
+
+
 def _moved(result: Comparison) -> list[Change]:
     """Gives the few operations that explain a difference."""
     if result.verdict not in ("faster", "slower") or not result.operations:
@@ -52,7 +56,7 @@ def in_words(result: Answer, with_operations: bool = True) -> str:
     for side in (result.a, result.b):
         source = f" ({side.source})" if side.source and side.source != side.version else ""
         lines.append(
-            f"  {side.name}: version {side.version}{source}, {side.imgs_per_s:,.0f} img/s, parity {side.parity:.2g}"
+            f"  {side.name}: version {side.version}{source}, {_speed(side)} {result.unit}, parity {side.parity:.2g}"
         )
     if result.inherited:
         lines.append(f"Both sides also get these variables from your shell: {_inherited(result)}")
@@ -69,8 +73,8 @@ def _table_line(result: Answer) -> dict[str, object]:
         "model": result.model,
         "verdict": result.verdict,
         "B over A": _ratio(result),
-        "A img/s": result.a.imgs_per_s,
-        "B img/s": result.b.imgs_per_s,
+        f"A {result.unit}": result.a.imgs_per_s,
+        f"B {result.unit}": result.b.imgs_per_s,
         "heats": result.heats,
         "busy heats": result.busy_heats or None,
     }
@@ -107,7 +111,7 @@ def as_benchmark_json(results: Sequence[Answer]) -> str:
             "unit": "times the baseline's speed",
             "value": x.ratio,
             "range": f"± {(x.ratio_high - x.ratio_low) / 2:.3f}",
-            "extra": f"{x.verdict}; {x.b.imgs_per_s:,.0f} img/s",
+            "extra": f"{x.verdict}; {_speed(x.b)} {x.unit}",
         }
         for x in results
         if isinstance(x, Comparison)

@@ -11,7 +11,7 @@ from samestep.analyse.timeline import timelines
 from samestep.reference.parity import LIMIT
 from samestep.render import drawing
 from samestep.render.drawing import BLUE, INK, ORANGE, RED, SERIES, height_of, list_down, log_ticks, reach, short
-from samestep.render.text import runner_name, title, unit
+from samestep.render.text import runner_name, title
 
 
 def speed(rows: Sequence[Row]) -> str:
@@ -24,7 +24,7 @@ def speed(rows: Sequence[Row]) -> str:
             axes.errorbar(
                 row.speed.value, at, xerr=reach(row.speed), color=colour, marker=marker, markersize=4, capsize=2
             )
-        axes.set(xscale="log", xlabel=f"{unit(rows[0].entry)}, with 95% intervals")
+        axes.set(xscale="log", xlabel=f"{rows[0].entry.unit}, with 95% intervals")
         axes.figure.suptitle(f"{title(conditions)}, on {conditions.processor}", fontsize="medium")
         log_ticks(axes.xaxis)
         list_down(axes, [runner_name(row) + (" (reference)" if row.entry.reference_line else "") for row in rows])
@@ -101,7 +101,7 @@ def speed_by_revision(rows: Sequence[Row]) -> str:
                 axes.text(at - 0.4, 0.03, point.mark, color=colour, rotation=90, transform=axes.get_xaxis_transform())
         names = [x.row.entry.at[:8] + ("" if x.row.speed else f" ({x.row.entry.status})") for x in points]
         axes.set_xticks(range(len(points)), names, rotation=90)
-        axes.set(ylabel=f"{unit(rows[0].entry)}, with 95% intervals", xlim=(-1, len(points)))
+        axes.set(ylabel=f"{rows[0].entry.unit}, with 95% intervals", xlim=(-1, len(points)))
         axes.set_ylim(bottom=0)
         axes.yaxis.set_major_formatter(FuncFormatter(short))
         axes.figure.suptitle(f"{rows[0].entry.runner}: {title(rows[0].entry.conditions)}", fontsize="medium")

@@ -13,7 +13,7 @@ from samestep.analyse.warnings import machine_warnings
 from samestep.render.claims import Claim, changed_ahead, leader_claim, ratio_of, some, speed_of
 from samestep.render.markdown import bold, escape
 from samestep.render.sections import by_processor, dates_of, is_verified, whose
-from samestep.render.text import description, number, runner_name, short_titles, title, unit, with_spread
+from samestep.render.text import description, number, runner_name, short_titles, title, with_spread
 from samestep.store.entries import TROUBLE
 
 FIRST_METHOD_WITH_CHANGES = 3  # and with a check that tells rounding from a fault
@@ -142,7 +142,7 @@ class Overview:
                 {
                     "framework": self._marked(name + " (reference)" * row.entry.reference_line, row),
                     "row": runner_name(row),
-                    unit(row.entry): with_spread(row.speed) or row.entry.status,
+                    row.entry.unit: with_spread(row.speed) or row.entry.status,
                     "the first's speed over it": ratio_of(first, row) if first and rival else "",
                     "the first is": first.against(row) if first and rival else "",
                     "test loss" if text else "accuracy": f"{score:.3f}{cut}" if score else "",

@@ -16,7 +16,7 @@ from samestep.render.claims import leader_claim
 from samestep.render.commands import command, study_command
 from samestep.render.overview import in_order_of_interest
 from samestep.render.sections import dates_of
-from samestep.render.text import description, short_titles, title, unit, with_spread
+from samestep.render.text import description, short_titles, title, with_spread
 
 Data = dict[str, object]
 
@@ -90,7 +90,7 @@ def _contests(rows: Sequence[Row], runners: Mapping[str, Runner], frameworks: Fr
             **entry.conditions.model_dump(include={"model", "processor"}),
             "title": title(entry.conditions),
             "about": description(entry),
-            "unit": unit(entry),
+            "unit": entry.unit,
             "dates": dates_of(own),
             "claim": leader_claim(own, frameworks),
             "rows": [_row(row, own, runners, frameworks) for row in own],
@@ -105,7 +105,7 @@ def host_data(rows: Sequence[Row], runners: Mapping[str, Runner]) -> str:
             "name": f"{entry.runner} on {title(entry.conditions)}",
             **entry.model_dump(include={"framework", "device"}),
             "model": entry.conditions.model,
-            "unit": unit(entry),
+            "unit": entry.unit,
             "points": [(x.row.entry.at, rounded(x.row.speed), x.mark or x.row.entry.status) for x in points],
         }
         for points in timelines(rows)

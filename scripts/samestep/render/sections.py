@@ -20,7 +20,7 @@ from samestep.render import figures, text
 from samestep.render.claims import ratio_of, speed_of
 from samestep.render.commands import command
 from samestep.render.markdown import bold
-from samestep.render.text import number, runner_name, times, title, unit, with_spread
+from samestep.render.text import number, runner_name, times, title, with_spread
 from samestep.store.entries import Entry
 
 _OPERATIONS_SHOWN = 8
@@ -54,7 +54,7 @@ def _result(row: Row, lines: Sequence[Row]) -> Line:
         "rank": "ref" if row.entry.reference_line else row.rank,
         "runner": runner_name(row),
         "version": row.version,
-        unit(row.entry): with_spread(row.speed),
+        row.entry.unit: with_spread(row.speed),
         **{f"of {line.runner}": times(row.over(line) or 0) for line in lines},
         "of peak": f"{row.peak_share:.1%}" if row.peak_share and row.peak_share <= 1 else "",
         "accuracy": row.training and f"{row.training.accuracy:.4f}",

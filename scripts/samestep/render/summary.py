@@ -13,20 +13,30 @@ from samestep.render.console import plain_console
 from samestep.render.text import number, remarks, title, with_spread
 
 
+def _figures(row: Row) -> dict[str, str]:
+    """Gives the columns that a row's task has."""
+    figures = {row.entry.unit: with_spread(row.speed)}
+    if first_token_s := row.typical("first_token_s"):
+        figures["first token ms"] = number(1000 * first_token_s)
+    if row.bandwidth_share:
+        figures["of bandwidth"] = f"{row.bandwidth_share:.0%}"
+    if row.training:
+        name, score = ("loss", row.training.loss) if row.entry.context else ("accuracy", row.training.accuracy)
+        figures[name] = f"{score:.4f}" if score else ""
+    return figures | {"parity": number(row.parity.score, 2) if row.parity else ""}
+
+
 def _table(rows: Sequence[Row], contest: Sequence[Row]) -> Table:
-    text = bool(rows[0].entry.context)
-    names = ("windows/s", "loss") if text else ("img/s", "accuracy")
-    figures = (Column(name, justify="right") for name in (*names, "parity"))
-    table = Table("rank", "runner", "device", *figures, "verdict", box=box.SIMPLE_HEAD)
+    names = max((list(_figures(row)) for row in rows), key=len)
+    columns = (Column(name, justify="right") for name in names)
+    table = Table("rank", "runner", "device", *columns, "verdict", box=box.SIMPLE_HEAD)
     for row in rows:
-        rival = rival_of(row, contest, Frameworks())
+        rival, figures = rival_of(row, contest, Frameworks()), _figures(row)
         table.add_row(
             "ref" if row.entry.reference_line else str(row.rank or ""),
             row.runner if row.is_stock else f"{row.runner} (changed)",
             row.entry.device,
-            with_spread(row.speed),
-            f"{score:.4f}" if row.training and (score := row.training.loss if text else row.training.accuracy) else "",
-            number(row.parity.score, 2) if row.parity else "",
+            *(figures.get(name, "") for name in names),
             verdict_in_words(row, rival) if rival else "",
         )
     return table

@@ -52,11 +52,14 @@ def columns(row: Row) -> dict[str, object]:
         "notes": "; ".join(row.notes),
         **_spread("speed", row.speed),
         "test_loss": training.loss if training else None,
-        "tokens_per_s": row.speed.value * entry.context if row.speed and entry.context else None,
+        "tokens_per_s": row.tokens_per_s,
         "added_rss_mb": row.typical("added_rss_mb"),
         "visits": sum(len(round_.visits) for round_ in entry.rounds),
         "differs": row.differs,
         "changes": " ".join(entry.changes),
+        "first_token_ms": 1000 * first_token_s if (first_token_s := row.typical("first_token_s")) else None,
+        "bandwidth_gb_s": row.bandwidth_gb_s if row.bandwidth_share else None,
+        "bandwidth_share": row.bandwidth_share,
     }
 
 
@@ -113,5 +116,9 @@ def write_csv(path: Path, table: Sequence[Mapping[str, object]]) -> None:
 
 def history_columns(row: Row) -> dict[str, object]:
     """An entry by itself, and so without the columns that compare rows."""
-    own = {name: value for name, value in columns(row).items() if not name.startswith(("speed", "rank", "peak_share"))}
+    own = {
+        name: value
+        for name, value in columns(row).items()
+        if not name.startswith(("speed", "rank", "peak_share", "bandwidth"))
+    }
     return own | row.entry.model_dump(include={"study", "source", "key", "pacer"})

@@ -8,7 +8,7 @@ from samestep.analyse.row import Row
 from samestep.network.built_in import DESCRIPTIONS
 from samestep.store.entries import Conditions, Entry
 
-USUAL_DATA = ("mnist", "tinyshakespeare")
+USUAL_DATA = ("mnist", "tinyshakespeare", "made-up")
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -85,13 +85,11 @@ def short_titles(contests: Sequence[Conditions]) -> list[str]:
 
 def description(entry: Entry) -> str:
     """What kind of model an entry's is."""
-    if not entry.own_network and entry.conditions.hidden in (None, 128):
+    if not entry.own_network and entry.conditions.hidden in (None, 128) and entry.conditions.model in DESCRIPTIONS:
         return DESCRIPTIONS[entry.conditions.model]
+    if entry.prompt:
+        return f"generating {entry.context - entry.prompt} tokens after a prompt of {entry.prompt}"
     return f"{'inference' if entry.task == 'infer' else 'training'} at {number(entry.flop / 1e6, 2)} MFLOP a sample"
-
-
-def unit(entry: Entry) -> str:
-    return "windows/s" if entry.context else "img/s"
 
 
 def remarks(row: Row) -> list[str]:

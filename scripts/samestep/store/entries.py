@@ -18,7 +18,9 @@ from samestep.store.rounds import Round, Stored
 from samestep.terms import Device, Precision, TaskName
 
 TROUBLE: tuple[Status, ...] = ("failed", "timeout", "unavailable")  # says nothing of the runner, and may pass
+ModelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}(/[A-Za-z0-9_.-]{1,100})?$")]
 _ENOUGH_CALM_VISITS = 8
+_BYTES = {"fp32": 4, "tf32": 4, "bf16": 2, "fp16": 2}
 
 
 class Conditions(Stored):
@@ -27,7 +29,7 @@ class Conditions(Stored):
     host: str
     processor: str
     dataset: str
-    model: Name
+    model: ModelName
     network: str  # digest of the layers and the learning rate
     hidden: PositiveInt | None
     batch: PositiveInt
@@ -73,6 +75,9 @@ class Entry(Stored):
     changes: tuple[str, ...] = ()  # workarounds and rewrites; a stock row has none, and so has any of formats 1 and 2
     own_network: bool = False  # the user's, whatever its name
     context: int = 0  # tokens in a sample of text
+    prompt: int = 0  # of those, the tokens that are given, if the others are generated; its speed then counts tokens
+    weight_bytes: int = 0  # that a step of generating must read
+    checkpoint: str = ""  # its commit, or the digest of its files
     steps: int | None = None  # of the full training, where the network has its own number
     recorded: AwareDatetime | None = None  # when a run last made this its cell's result
     superseded: tuple[Round, ...] = ()  # rounds that do not count: others replaced them, or they were never verified
@@ -127,6 +132,13 @@ class Entry(Stored):
         now = datetime.now(UTC)
         changes = {"rounds": (), "superseded": (), "date": now, "recorded": now, "series": "", "least_rounds": 1}
         return self.model_copy(update=changes | outcome.model_dump())
+
+    @property
+    def unit(self) -> str:
+        """That of its speed."""
+        if self.prompt:
+            return "tokens/s"
+        return "windows/s" if self.context else "img/s"
 
     def named(self, runner: str) -> str:
         """Gives a runner's name with this entry's version and overrides."""
@@ -187,6 +199,9 @@ def make_entry(
         task=network.task,
         flop=network.flop,
         context=network.context,
+        prompt=network.prompt,
+        weight_bytes=network.weights_a_token * _BYTES[problem.precision] if network.prompt else 0,
+        checkpoint=network.checkpoint.digest if network.checkpoint else "",
         steps=network.steps,
         epochs=problem.epochs,
         seed=problem.seed,

@@ -27,6 +27,7 @@ class Parity(Stored):
     conventions: dict[str, str] = Field(default_factory=dict)  # those that the reference followed, with their sources
     deviation: str = ""  # the manifest's reason, if the row needed it to pass
     weak: str = ""  # the planted fault that this check could not see
+    distinct: int | None = None  # samples in each of its batches, if they were filled up with copies
     too_exact: bool = False  # its answers are the float64 ones, rounded once
 
 
@@ -91,6 +92,8 @@ class Findings(Stored):
     cold_s: float = 0  # of work, after which the process was much faster than before
     overhead_s: float = 0  # what starting, checking and verifying it took of the budget
     peak_gflops: float | None = None
+    bandwidth_gb_s: float | None = None  # at which the device's memory could be read just then
+    first_token_s: float | None = None
     peak_rss_mb: float | None = None
     added_rss_mb: float | None = None  # beyond what the process held after setup
     device_mb: float | None = None

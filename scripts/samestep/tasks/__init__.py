@@ -4,11 +4,12 @@ from pathlib import Path
 
 from samestep.plan.cells import Problem
 from samestep.prepare.data import ensure_data
+from samestep.tasks.generate import Generate
 from samestep.tasks.infer import Infer
 from samestep.tasks.task import Task
 from samestep.tasks.train import Train
 
-_TASKS: dict[str, type[Task]] = {"train": Train, "infer": Infer}
+_TASKS: dict[str, type[Task]] = {"train": Train, "infer": Infer, "generate": Generate}
 
 
 def make_task(problem: Problem, log: Path) -> Task:

@@ -31,7 +31,7 @@ def nudged(weights: Weights, seed: int, repeat: int) -> Weights:
 
 @dataclass(frozen=True)
 class Repeats:
-    """A problem with its weights, and with a nudged copy of three batches for each repeat."""
+    """A problem with its weights, and with a nudged copy of a trial's batches for each repeat."""
 
     name: str
     problem: Problem
@@ -42,9 +42,9 @@ class Repeats:
         return write_split(scratch, *self.samples)
 
     def batches_of(self, number: int) -> Array:
-        count = STEPS * self.problem.batch
+        count, copies = len(self.samples.images) // REPEATS, self.problem.copies
         rows = inputs.generator(self.problem.seed, 7).permutation(count) if self.problem.shuffle else np.arange(count)
-        return (number * count + rows).reshape(STEPS, -1)
+        return (number * count + rows).repeat(copies).reshape(-1, self.problem.batch)
 
 
 def _repeated(problem: Problem, samples: Samples, nudge: Callable[[Array, Array], Array]) -> Samples:
@@ -57,12 +57,15 @@ def _repeated(problem: Problem, samples: Samples, nudge: Callable[[Array, Array]
 
 
 def _with_network(problem: Problem, network: Network, batch: int) -> Problem:
-    return problem.model_copy(update={"network": network, "batch": batch})
+    """Gives the problem of an experiment, whose weights are no checkpoint's. Only indices can repeat a sample."""
+    own = problem.model_copy(update={"network": network.model_copy(update={"checkpoint": None}), "batch": batch})
+    return own.model_copy(update={"shuffle": True}) if own.copies > 1 else own
 
 
 def same_size(name: str, problem: Problem, trial: Trial) -> Repeats:
     """Repeats a trial as it is, but on dithered pixels."""
-    images, labels = trial.samples
+    images, labels = (array[:: problem.copies] for array in trial.samples)
+    problem = _with_network(problem, problem.network, problem.batch)
     if not problem.network.context:
         images = images + _DITHER * inputs.generator(problem.seed, 9).standard_normal(images.shape)
     return Repeats(name, problem, trial.weights, _repeated(problem, Samples(images, labels), np.add))
@@ -80,10 +83,13 @@ def small_probe(problem: Problem, data: Samples) -> Repeats:
 
     Blank pixels stay blank, so that pooling meets its ties.
     """
-    network, batch = on_small_images(problem.network, _PROBE_SIDE), max(2, min(_PROBE_BATCH, problem.batch))
-    images, labels = data.take(inputs.generator(problem.seed, 10).randint(len(data.images), size=STEPS * batch))
+    network = on_small_images(problem.network, _PROBE_SIDE)
+    problem = _with_network(problem, network, max(2, min(_PROBE_BATCH, problem.batch)))
+    count = STEPS * problem.batch // problem.copies
+    images, labels = data.take(inputs.generator(problem.seed, 10).randint(len(data.images), size=count))
+    labels = labels % network.layers[-1].output[-1]  # an output with no head shrinks with the images
     shapes = zip(images.shape[1:], network.layers[0].input, strict=True)
     centre = [slice((whole - part) // 2, (whole + part) // 2) for whole, part in shapes]
     samples = _repeated(problem, Samples(images[:, *centre], labels), lambda pixels, noise: pixels * (1 + noise))
     weights = inputs.initial_weights(network, problem.seed)
-    return Repeats("a small probe", _with_network(problem, network, batch), weights, samples)
+    return Repeats("a small probe", problem, weights, samples)

@@ -13,7 +13,7 @@ from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.plan.problems import USUAL_BATCH
 from samestep.prepare.data import Split
-from samestep.prepare.expected import trained_weights
+from samestep.prepare.expected import checkpoint_weights, trained_weights
 from samestep.reference import model, parity, training
 from samestep.reference.model import Arithmetic, Array, Weights
 from samestep.reference.parity import Calibration
@@ -34,8 +34,10 @@ class Infer(Task):
     def weights(self) -> Weights:
         """Gives weights that the reference trained. They do not depend on how inference is batched or rounded."""
         network = self.problem.network
+        if network.checkpoint:
+            return checkpoint_weights(network)
         usual = {
-            "network": network.model_copy(update={"task": "train", "training_batch": None}),
+            "network": network.model_copy(update={"task": "train", "training_batch": None, "prompt": 0}),
             "batch": min(network.training_batch or USUAL_BATCH, self.train.count),
             "shuffle": True,
             "precision": "fp32",
@@ -46,17 +48,18 @@ class Infer(Task):
         return self.problem.model_copy(update={"shuffle": True})
 
     def _work_out_trials(self) -> tuple[list[Trial], Calibration]:
-        self.sound_ending(self.weights())
+        if self.problem.dataset.scored:
+            self.sound_ending(self.weights())
         return parity.inference_trials(self.problem, self.weights(), self.samples)
 
     def _trial_from(self, number: int, batches: Array, samples: Samples, stored: Weights) -> Trial:
-        return Trial(self.weights(), batches, samples, ["logits"], [np.zeros_like(stored[0])], stored)
+        return parity.output_trial(self.problem.network, self.weights(), batches, samples, stored)
 
     def work(self, session: Session, batches: Array) -> float:
         return session.infer(batches)
 
-    def request(self, path: str, steps: int, batch: int) -> protocol.Request:
-        return protocol.Infer(path=path, steps=steps, batch=batch, out=None)
+    def requests(self, path: str, steps: int, batch: int) -> list[protocol.Request]:
+        return [protocol.Infer(path=path, steps=steps, batch=batch, out=None)]
 
     def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
         return parity.inference_trial(network, weights, data, batches)
@@ -76,6 +79,8 @@ class Infer(Task):
         return diagnose_inference(network, attempts, unit)
 
     def check_in_full(self, session: Session) -> tuple[Training | None, str]:
+        if not self.problem.dataset.scored:
+            return None, ""
         problem, test, weights = self.problem, self.test, self.weights()
         # The last batch overlaps the one before it.
         starts = np.minimum(np.arange(0, test.count, problem.batch), test.count - problem.batch)

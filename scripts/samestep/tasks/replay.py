@@ -44,7 +44,8 @@ def check_moving(session: Session, expected: Expected) -> None:
     before, batches = session.save(), np.arange(problem.batch)[None]
     session.train(batches)
     if np.array_equal(session.save_flat()[0], flat := inputs.pack(before)):
-        due = Trainer(problem.network, before, ARITHMETIC["fp32"]).run(data.images, data.labels, batches)
+        affordable = batches // problem.copies
+        due = Trainer(problem.network, before, ARITHMETIC["fp32"]).run(data.images, data.labels, affordable)
         if (inputs.pack(due) != flat).mean() > 0.01:
             raise CellError("wrong", "it stops training: some time after a `load`, steps no longer change its weights")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samestep import protocol
-from samestep.driver.session import Session
+from samestep import limits, protocol
+from samestep.driver.session import Generation, Session
 from samestep.network.networks import Network
 from samestep.prepare.expected import Expected
 from samestep.reference import parity
@@ -28,6 +28,7 @@ class Sample(NamedTuple):
     seconds: float
     answer: Array  # the weights right after it, or its logits
     fetch_s: float  # the time that it then took to fetch the answer
+    generation: Generation | None = None  # of which it was the last part
 
 
 def in_short_requests(batches: Array) -> list[Array]:
@@ -46,9 +47,17 @@ class Task(Expected):
     def work(self, session: Session, batches: Array) -> float:
         """Sends the request that is timed, and gives its seconds."""
 
+    @property
+    def step_range(self) -> tuple[int, int]:
+        """The least and the most steps of a timed request."""
+        return 1, limits.STEPS.most
+
     @abstractmethod
-    def request(self, path: str, steps: int, batch: int) -> protocol.Request:
-        """Gives the request that is timed, for batches that lie in a file."""
+    def requests(self, path: str, steps: int, batch: int) -> list[protocol.Request]:
+        """Gives the requests for so many steps of the timed work, with batches that lie in a file."""
+
+    def first_token_s(self, session: Session) -> float | None:
+        return None
 
     @abstractmethod
     def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:

@@ -17,7 +17,7 @@ from samestep.network.networks import Network
 from samestep.plan.cells import Problem
 from samestep.prepare import cache
 from samestep.prepare.data import Split, write_split
-from samestep.prepare.expected import reference_entry, trained_weights
+from samestep.prepare.expected import checkpoint_weights, reference_entry, trained_weights
 from samestep.reference import inputs, model, parity, training
 from samestep.reference.model import Arithmetic, Array, Weights
 from samestep.reference.parity import Calibration
@@ -55,17 +55,25 @@ class Train(Task):
         return self.train
 
     def weights(self) -> Weights:
-        return inputs.initial_weights(self.problem.network, self.problem.seed)
+        return self._start(None)
+
+    def _start(self, trial: int | None) -> Weights:
+        network = self.problem.network
+        return (
+            checkpoint_weights(network)
+            if network.checkpoint
+            else inputs.initial_weights(network, self.problem.seed, trial)
+        )
 
     def _problem_of_trials(self) -> Problem:
         return self.problem.model_copy(update={"shuffle": True, "epochs": 0})
 
     def _work_out_trials(self) -> tuple[list[Trial], Calibration]:
-        return parity.training_trials(self.problem, self.samples)
+        return parity.training_trials(self.problem, self.samples, self._start)
 
     def _trial_from(self, number: int, batches: Array, samples: Samples, stored: Weights) -> Trial:
         network = self.problem.network
-        start = inputs.initial_weights(network, self.problem.seed, number)
+        start = self._start(number)
         change, counted = stored[: len(start)], stored[len(start) :]
         return Trial(start, batches, samples, list(network.parameters), start, change, counted or None)
 
@@ -98,8 +106,8 @@ class Train(Task):
     def work(self, session: Session, batches: Array) -> float:
         return session.train(batches)
 
-    def request(self, path: str, steps: int, batch: int) -> protocol.Request:
-        return protocol.Batches(verb="train", path=path, steps=steps, batch=batch)
+    def requests(self, path: str, steps: int, batch: int) -> list[protocol.Request]:
+        return [protocol.Batches(verb="train", path=path, steps=steps, batch=batch)]
 
     def make_trial(self, network: Network, weights: Weights, data: Samples, batches: Array) -> Trial:
         return parity.training_trial(network, weights, data, batches)

@@ -114,8 +114,7 @@ def share_a_profiler(a: Cell, b: Cell) -> bool:
     """Whether both sides have a profiler, and call their operations by the same names."""
     if not (a.program and b.program):
         return False
-    able = all("profile" in program.setup.abilities for program in (a.program, b.program))
-    return able and a.program.folder.name == b.program.folder.name
+    return a.has_a_profiler and b.has_a_profiler and a.program.folder.name == b.program.folder.name
 
 
 def _inherited(a: Cell, b: Cell) -> dict[str, str]:
@@ -162,6 +161,7 @@ def run_comparison(
         seconds=spent_s([a, b], log),
         model=a.cell.problem.network.label,
         device=a.cell.device,
+        unit=of_a.unit,
         a=_side_result(names[0], of_a),
         b=_side_result(names[1], of_b),
         inherited=_inherited(a.cell, b.cell),

@@ -11,6 +11,7 @@ from samestep.measure.requests import Entrant, Request, Rules
 from samestep.plan.cells import Outcome
 from samestep.questions.fixed import FixedRounds
 from samestep.questions.loop import answer, spent_s
+from samestep.render.text import number
 from samestep.store.history import History
 from samestep.store.log import Log, records_lock
 from samestep.store.records import log_path, open_log
@@ -56,7 +57,9 @@ def look(run: Run, name: str) -> None:
     answer(question, _bench(plan, f"the first look at {planned.cell.label}"), log)
     entry = log.trouble(entrant.entry) or log.so_far(entrant.entry)
     if entry.status == "ok":
-        news = f"{clocked_speed(entry):,.0f} img/s" + (", on a busy machine" if entry.rests_on_busy_visits else "")
+        news = f"{number(clocked_speed(entry))} {entry.unit}" + (
+            ", on a busy machine" if entry.rests_on_busy_visits else ""
+        )
     else:
         news = f"{entry.status}: {entry.reason}"
     write_atomically(run.looked(name), f"{time.monotonic() - start:.1f}\n")

@@ -7,6 +7,7 @@ from pathlib import Path
 from samestep import paths
 from samestep.files import digest
 from samestep.hardware.devices import Hardware
+from samestep.network.networks import slug_of
 from samestep.plan.cells import Cell, Program
 from samestep.plan.selection import Machine, select_cells
 from samestep.plan.settings import Settings
@@ -32,12 +33,12 @@ class Planned(Frozen):
     def name(self) -> str:
         """Its wildcards, as a path."""
         cell = self.cell
-        return f"{cell.runner}/{cell.problem.network.name}/{cell.device}/{cell.recipe}"
+        return f"{cell.runner}/{cell.problem.network.slug}/{cell.device}/{cell.recipe}"
 
     @property
     def race(self) -> str:
         cell = self.cell
-        return f"{cell.cut.model if cell.cut else cell.problem.network.name}/{cell.device}"
+        return f"{slug_of(cell.cut.model if cell.cut else cell.problem.network.name)}/{cell.device}"
 
     @property
     def log(self) -> Path:
@@ -48,7 +49,7 @@ class Planned(Frozen):
         """What must be prepared: names, on which cells that share a thing agree, and which part of the cell each is."""
         problem, programs = self.cell.problem, {"program": self.cell.program, "pacer": self.cell.pacer}
         named = {_installation(program): part for part, program in programs.items() if program}
-        return {f"reference-{problem.network.name}-{problem.key[:8]}": "problem"} | named
+        return {f"reference-{problem.network.slug}-{problem.key[:8]}": "problem"} | named
 
     def entry(self, study: str, hardware: Hardware | None) -> Entry:
         return make_entry(self.cell, self.host, hardware, self.series, study, self.least_rounds)

@@ -46,14 +46,14 @@ def _steps_in(seconds: float, cell: Cell, settings: Settings) -> int:
 def _script(cell: Cell, steps: int, scratch: Path) -> Iterator[protocol.Request]:
     """Yields the requests for so many steps. Like a timed process, a training starts again after each epoch."""
     task = make_task(cell.problem, _LOG)
-    batches = inputs.batches(cell.problem, task.data.count, 1)[:steps]
+    batches = inputs.batches(cell.problem, task.data.count, 1)[: min(steps, task.step_range[1])]
     write_raw(weights := scratch / "weights.f32", inputs.pack(task.weights()))
     write_raw(indices := scratch / "batches.i32", batches)
     yield setup_request(cell, task.handed_over(scratch))
     for number in range(math.ceil(steps / len(batches))):
         if not number or cell.problem.network.trains:
             yield protocol.Weights(verb="load", path=str(weights))
-        yield task.request(str(indices), *batches.shape)
+        yield from task.requests(str(indices), *batches.shape)
 
 
 def loop_under(tool: Sequence[str], name: str, settings: Settings, seconds: float) -> int:

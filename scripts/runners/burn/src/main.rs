@@ -1,9 +1,11 @@
 //! burn: one training loop for all its backends.
 
+mod attention;
 mod device;
 mod network;
 mod weights;
 
+use attention::Past;
 use burn::module::{ParamGroup, ParamId};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer, SgdConfig, momentum::MomentumConfig};
@@ -26,6 +28,7 @@ struct Burn {
     dataset: Dataset,
     layers: Vec<Layer>,
     optimizer: ModuleOptimizer,
+    past: Past,
 }
 
 fn optimizer(setup: &Setup, decaying: Vec<ParamId>) -> Result<ModuleOptimizer> {
@@ -64,7 +67,7 @@ impl Burn {
             _ => Dataset::Text { tokens: images.int().reshape(windows), next: labels.reshape(windows) },
         };
         let optimizer = optimizer(&setup, Vec::new())?;
-        Ok(Box::new(Self { setup, device, dtype, dataset, layers: Vec::new(), optimizer }))
+        Ok(Box::new(Self { setup, device, dtype, dataset, layers: Vec::new(), optimizer, past: Past::default() }))
     }
 
     /// One step's rows of `data`: a slice, unless batches are shuffled.
@@ -97,7 +100,8 @@ impl Runner for Burn {
     }
 
     fn load(&mut self, weights: Vec<Vec<f32>>) -> Result<()> {
-        let mut loader = Loader { setup: &self.setup, device: &self.device, weights, decaying: Vec::new() };
+        let mut loader =
+            Loader { setup: &self.setup, device: &self.device, weights, decaying: Vec::new(), table: None };
         self.layers = loader.layers(&self.setup.network);
         self.optimizer = optimizer(&self.setup, loader.decaying)?;
         Ok(self.device.sync()?)
@@ -123,6 +127,13 @@ impl Runner for Burn {
         let indices = Tensor::from_data(batches.indices.as_slice(), &self.device);
         let logits = (0..batches.steps).map(|step| self.logits(batches, &indices, step));
         Ok(Tensor::cat(logits.collect(), 0).try_into_data()?.try_into_vec()?)
+    }
+
+    fn decode(&mut self, tokens: &[i32], position: usize) -> Result<Vec<f32>> {
+        self.past.position = position;
+        let shape = [self.setup.batch, tokens.len() / self.setup.batch];
+        let tokens = Tensor::<1, Int>::from_data(tokens, &self.device).reshape(shape);
+        Ok(network::last_logits(&self.layers, tokens, self.dtype, &mut self.past).try_into_data()?.try_into_vec()?)
     }
 
     fn save(&mut self) -> Result<Vec<Vec<f32>>> {

@@ -1,12 +1,13 @@
 //! The network as a burn module, and its forward pass.
 
+use crate::attention::{Past, SelfAttention};
 use burn::module::{ModuleMapper, Param};
 use burn::nn::attention::{MhaInput, MultiHeadAttention, generate_autoregressive_mask};
 use burn::nn::conv::Conv2d;
 use burn::nn::pool::{AdaptiveAvgPool2d, AvgPool2d, MaxPool2d};
-use burn::nn::{BatchNorm, Embedding, Gelu, LayerNorm, Linear, Relu, Tanh};
+use burn::nn::{BatchNorm, Embedding, Gelu, LayerNorm, Linear, Relu, RmsNorm, Tanh};
 use burn::prelude::*;
-use burn::tensor::FloatDType;
+use burn::tensor::{FloatDType, activation};
 use std::borrow::Cow;
 use std::f64::consts::FRAC_1_SQRT_2;
 
@@ -27,7 +28,22 @@ pub enum Layer {
     LayerNorm(LayerNorm),
     Embedding(Embeddings),
     Attention(MultiHeadAttention),
-    Residual(Residual),
+    Residual(Branches),
+    Gated(Branches),
+    Concat(Branches),
+    RmsNorm(RmsNorm),
+    Silu(Silu),
+    Upsample(Upsample),
+    Unembedding(Linear),
+    SelfAttention(SelfAttention),
+}
+
+#[derive(Module, Debug)]
+pub struct Silu;
+
+#[derive(Module, Debug)]
+pub struct Upsample {
+    pub factor: usize,
 }
 
 /// GELU written with `erf`. On CubeCL's backends, the gradient of `Gelu` is that of the tanh approximation.
@@ -49,11 +65,11 @@ pub struct ScaledBatchNorm {
 #[derive(Module, Debug)]
 pub struct Embeddings {
     pub token: Embedding,
-    pub position: Embedding,
+    pub position: Option<Embedding>,
 }
 
 #[derive(Module, Debug)]
-pub struct Residual {
+pub struct Branches {
     pub body: Vec<Layer>,
     pub shortcut: Vec<Layer>,
 }
@@ -98,10 +114,20 @@ fn cast<M: Module>(module: &M, dtype: FloatDType) -> Cow<'_, M> {
 }
 
 impl Layer {
-    fn forward(&self, batch: Batch, dtype: FloatDType) -> Batch {
+    fn join<const D: usize>(&self, body: Tensor<D>, shortcut: Tensor<D>, axis: usize) -> Tensor<D> {
+        match self {
+            Self::Gated(_) => body * shortcut,
+            Self::Concat(_) => Tensor::cat(vec![body, shortcut], axis),
+            _ => body + shortcut,
+        }
+    }
+
+    fn forward(&self, batch: Batch, dtype: FloatDType, past: &mut Past) -> Batch {
         let fp32 = FloatDType::F32;
         match (self, batch) {
-            (Self::Dense(dense), batch) => at_any_rank!(batch, |x| cast(dense, dtype).forward(x)),
+            (Self::Dense(dense) | Self::Unembedding(dense), batch) => {
+                at_any_rank!(batch, |x| cast(dense, dtype).forward(x))
+            }
             (Self::Conv(conv), Images(x)) => Images(cast(conv, dtype).forward(x)),
             (Self::MaxPool(pool), Images(x)) => Images(pool.forward(x)),
             (Self::AvgPool(pool), Images(x)) => Images(pool.forward(x)),
@@ -115,19 +141,31 @@ impl Layer {
             (Self::BatchNorm(layer), batch) => at_any_rank!(batch, |x| layer.norm.forward(x.cast(fp32)).cast(dtype)),
             (Self::LayerNorm(norm), batch) => at_any_rank!(batch, |x| norm.forward(x.cast(fp32)).cast(dtype)),
             (Self::Embedding(Embeddings { token, position }), Tokens(x)) => {
-                Sequences((token.forward(x) + position.weight.val().unsqueeze()).cast(dtype))
+                let (count, rows) = (x.dims()[1], token.forward(x));
+                let places =
+                    position.as_ref().map(|table| table.weight.val().narrow(0, past.position, count).unsqueeze());
+                Sequences(places.into_iter().fold(rows, |rows, places| rows + places).cast(dtype))
             }
+            (Self::RmsNorm(norm), batch) => at_any_rank!(batch, |x| norm.forward(x.cast(fp32)).cast(dtype)),
+            (Self::Silu(_), batch) => at_any_rank!(batch, |x| activation::silu(x)),
+            (Self::Upsample(Upsample { factor }), Images(x)) => {
+                let [size, channels, rows, columns] = x.dims();
+                let pixels = x.reshape([size * channels, rows, 1, columns, 1]).repeat(&[1, 1, *factor, 1, *factor]);
+                Images(pixels.reshape([size, channels, rows * factor, columns * factor]))
+            }
+            (Self::SelfAttention(attention), Sequences(x)) => Sequences(cast(attention, dtype).forward(x, past)),
             (Self::Attention(attention), Sequences(x)) => {
                 let [size, places, _] = x.dims();
                 let mask = generate_autoregressive_mask(size, places, &x.device());
                 Sequences(cast(attention, dtype).forward(MhaInput::self_attn(x).mask_attn(mask)).context)
             }
-            (Self::Residual(Residual { body, shortcut }), batch) => {
-                match (forward(body, batch.clone(), dtype), forward(shortcut, batch, dtype)) {
-                    (Flat(x), Flat(y)) => Flat(x + y),
-                    (Sequences(x), Sequences(y)) => Sequences(x + y),
-                    (Images(x), Images(y)) => Images(x + y),
-                    _ => panic!("a residual's body and shortcut differ in rank"),
+            (Self::Residual(branches) | Self::Gated(branches) | Self::Concat(branches), batch) => {
+                let body = forward(&branches.body, batch.clone(), dtype, past);
+                match (body, forward(&branches.shortcut, batch, dtype, past)) {
+                    (Flat(x), Flat(y)) => Flat(self.join(x, y, 1)),
+                    (Sequences(x), Sequences(y)) => Sequences(self.join(x, y, 2)),
+                    (Images(x), Images(y)) => Images(self.join(x, y, 1)),
+                    _ => panic!("a body and its shortcut differ in rank"),
                 }
             }
             (layer, _) => panic!("the input does not suit {layer}"),
@@ -135,17 +173,24 @@ impl Layer {
     }
 }
 
-fn forward(layers: &[Layer], batch: Batch, dtype: FloatDType) -> Batch {
-    layers.iter().fold(batch, |batch, layer| layer.forward(batch, dtype))
+fn forward(layers: &[Layer], batch: Batch, dtype: FloatDType, past: &mut Past) -> Batch {
+    layers.iter().fold(batch, |batch, layer| layer.forward(batch, dtype, past))
+}
+
+/// The logits of the last of these tokens.
+pub fn last_logits(layers: &[Layer], tokens: Tensor<2, Int>, dtype: FloatDType, past: &mut Past) -> Tensor<2> {
+    let ((trunk, head), count) = (layers.split_at(layers.len() - 1), tokens.dims()[1]);
+    let Sequences(x) = forward(trunk, Tokens(tokens), dtype, past) else { panic!("tokens give a sequence") };
+    logits(head, Sequences(x.narrow(1, count - 1, 1)), dtype)
 }
 
 /// A row of logits for each prediction. Products and activations are in `dtype`; norms and embeddings in fp32.
 pub fn logits(layers: &[Layer], batch: Batch, dtype: FloatDType) -> Tensor<2> {
     let batch = if let Images(x) = batch { Images(x.cast(dtype)) } else { batch };
-    let logits = match forward(layers, batch, dtype) {
+    let logits = match forward(layers, batch, dtype, &mut Past::default()) {
         Flat(x) => x,
         Sequences(x) => x.flatten(0, 1),
-        _ => panic!("the last layer is not dense"),
+        _ => panic!("the output is neither flat nor a sequence"),
     };
     logits.cast(FloatDType::F32)
 }

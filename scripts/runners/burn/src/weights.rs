@@ -1,13 +1,16 @@
 //! Makes burn's layers from the harness's weights, and gives the weights back.
 
-use crate::network::{Embeddings, ErfGelu, Flatten, Layer, Residual, ScaledBatchNorm};
+use crate::attention::SelfAttention;
+use crate::network::{Branches, Embeddings, ErfGelu, Flatten, Layer, ScaledBatchNorm, Silu, Upsample};
 use burn::module::{Param, ParamId, RunningState};
 use burn::nn::attention::{MultiHeadAttention, MultiHeadAttentionConfig};
 use burn::nn::conv::{Conv2d, Conv2dConfig};
 use burn::nn::pool::{AdaptiveAvgPool2dConfig, AvgPool2dConfig, MaxPool2dConfig};
-use burn::nn::{BatchNorm, BatchNormConfig, Embedding, Gelu, LayerNormConfig, Linear, PaddingConfig2d, Relu, Tanh};
+use burn::nn::{
+    BatchNorm, BatchNormConfig, Embedding, Gelu, LayerNormConfig, Linear, PaddingConfig2d, Relu, RmsNorm, Tanh,
+};
 use burn::prelude::*;
-use samestep_kit::{Node, Op, Setup, Slot};
+use samestep_kit::{Form, Node, Op, Setup, Slot};
 
 pub struct Loader<'a> {
     pub setup: &'a Setup,
@@ -15,6 +18,8 @@ pub struct Loader<'a> {
     pub weights: Vec<Vec<f32>>,
     /// The parameters so far to which weight decay applies.
     pub decaying: Vec<ParamId>,
+    /// The embedding's table of tokens, once there is one.
+    pub table: Option<Tensor<2>>,
 }
 
 impl Loader<'_> {
@@ -43,24 +48,39 @@ impl Loader<'_> {
         nodes.iter().map(|node| self.layer(node)).collect()
     }
 
+    fn branches(&mut self, body: &[Node], shortcut: &[Node]) -> Branches {
+        Branches { body: self.layers(body), shortcut: self.layers(shortcut) }
+    }
+
     fn layer(&mut self, node: &Node) -> Layer {
         let (device, slots) = (self.device, &node.tensors);
+        let Form { stride, padding, groups, head_width, causal, .. } = node.form;
+        let (strides, margins) = ([stride; 2], PaddingConfig2d::Explicit(padding, padding, padding, padding));
         match node.op {
             Op::Dense { .. } => Layer::Dense(self.linear(node, "")),
-            Op::Conv { kernel, stride, padding, bias } => {
+            Op::Conv { kernel, bias, .. } => {
                 let config = Conv2dConfig::new([node.input[0], node.output[0]], [kernel; 2])
-                    .with_stride([stride; 2])
-                    .with_padding(PaddingConfig2d::Explicit(padding, padding, padding, padding));
+                    .with_stride(strides)
+                    .with_groups(groups)
+                    .with_padding(margins);
                 let (weight, bias) = (self.param(&slots[0]), bias.then(|| self.param(&slots[1])));
                 Layer::Conv(Conv2d { weight, bias, ..config.init(device) })
             }
-            Op::MaxPool { kernel } => Layer::MaxPool(MaxPool2dConfig::new([kernel; 2]).init()),
+            Op::MaxPool { kernel } => {
+                Layer::MaxPool(MaxPool2dConfig::new([kernel; 2]).with_strides(strides).with_padding(margins).init())
+            }
             Op::AvgPool { kernel: 0 } => Layer::GlobalAvgPool(AdaptiveAvgPool2dConfig::new([1, 1]).init()),
-            Op::AvgPool { kernel } => Layer::AvgPool(AvgPool2dConfig::new([kernel; 2]).init()),
+            Op::AvgPool { kernel } => {
+                Layer::AvgPool(AvgPool2dConfig::new([kernel; 2]).with_strides(strides).with_padding(margins).init())
+            }
             Op::Relu => Layer::Relu(Relu),
             Op::Tanh => Layer::Tanh(Tanh),
             Op::Gelu if self.setup.option("gelu") == "erf" => Layer::ErfGelu(ErfGelu),
             Op::Gelu => Layer::Gelu(Gelu::new()),
+            Op::GeluTanh => Layer::Gelu(Gelu::new_approximate()),
+            Op::Silu => Layer::Silu(Silu),
+            Op::Upsample { stride } => Layer::Upsample(Upsample { factor: stride }),
+            Op::RmsNorm { epsilon } => Layer::RmsNorm(RmsNorm { gamma: self.param(&slots[0]), epsilon }),
             Op::Flatten => Layer::Flatten(Flatten),
             Op::BatchNorm { epsilon, momentum } => {
                 let norm = BatchNorm {
@@ -78,17 +98,31 @@ impl Loader<'_> {
                 Layer::LayerNorm(norm)
             }
             Op::Embedding { .. } => {
-                let [token, position] = [0, 1].map(|at| Embedding { weight: self.param(&slots[at]) });
+                let token = Embedding { weight: self.param(&slots[0]) };
+                let position = node.tensor("position").map(|slot| Embedding { weight: self.param(slot) });
+                self.table = Some(token.weight.val());
                 Layer::Embedding(Embeddings { token, position })
+            }
+            Op::Unembedding => {
+                let table = self.table.clone().expect("an embedding comes first");
+                Layer::Unembedding(Linear { weight: Param::from_tensor(table.transpose()), bias: None })
             }
             Op::Attention { heads, .. } => {
                 let [query, key, value, output] = ["query.", "key.", "value.", "output."].map(|x| self.linear(node, x));
-                let config = MultiHeadAttentionConfig::new(node.input[1], heads).with_dropout(0.0);
-                Layer::Attention(MultiHeadAttention { query, key, value, output, ..config.init(device) })
+                let is_square = node.form.key_heads == heads && heads * head_width == node.input[1];
+                if is_square && causal && node.form.rotary == 0.0 && self.setup.prompt == 0 {
+                    let config = MultiHeadAttentionConfig::new(node.input[1], heads).with_dropout(0.0);
+                    return Layer::Attention(MultiHeadAttention { query, key, value, output, ..config.init(device) });
+                }
+                let table =
+                    |values| Tensor::from_data(TensorData::new(values, [node.input[0], head_width / 2]), device);
+                let rotations = if node.form.rotary > 0.0 { node.rotations().map(table).into() } else { Vec::new() };
+                let index = slots[0].index;
+                Layer::SelfAttention(SelfAttention { query, key, value, output, rotations, head_width, causal, index })
             }
-            Op::Residual { ref body, ref shortcut } => {
-                Layer::Residual(Residual { body: self.layers(body), shortcut: self.layers(shortcut) })
-            }
+            Op::Residual { ref body, ref shortcut } => Layer::Residual(self.branches(body, shortcut)),
+            Op::Gated { ref body, ref shortcut } => Layer::Gated(self.branches(body, shortcut)),
+            Op::Concat { ref body, ref shortcut } => Layer::Concat(self.branches(body, shortcut)),
             ref other => panic!("this runner has no layer {other:?}"),
         }
     }
@@ -105,7 +139,7 @@ pub fn bias_variances(layers: &mut [Layer], batch: usize) {
                     *scale = wanted;
                 }
             }
-            Layer::Residual(Residual { body, shortcut }) => {
+            Layer::Residual(Branches { body, shortcut }) => {
                 bias_variances(body, batch);
                 bias_variances(shortcut, batch);
             }
@@ -130,12 +164,12 @@ pub fn tensors(layers: &[Layer]) -> Vec<TensorData> {
         }
         Layer::LayerNorm(norm) => with_bias(norm.gamma.val(), norm.beta.as_ref()),
         Layer::Embedding(Embeddings { token, position }) => {
-            [token, position].map(|x| x.weight.val().into_data()).into()
+            [token].into_iter().chain(position).map(|x| x.weight.val().into_data()).collect()
         }
         Layer::Attention(MultiHeadAttention { query, key, value, output, .. }) => {
             [query, key, value, output].into_iter().flat_map(linear).collect()
         }
-        Layer::Residual(Residual { body, shortcut }) => tensors(body).into_iter().chain(tensors(shortcut)).collect(),
+        Layer::Residual(Branches { body, shortcut }) => tensors(body).into_iter().chain(tensors(shortcut)).collect(),
         _ => Vec::new(),
     };
     layers.iter().flat_map(own).collect()

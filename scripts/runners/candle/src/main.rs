@@ -1,9 +1,11 @@
 //! candle: the training loop.
 
+mod attention;
 mod network;
 mod optimizer;
 mod workarounds;
 
+use attention::Memory;
 use candle_core::{DType, Device, Tensor, Var};
 use network::Network;
 use optimizer::Update;
@@ -18,6 +20,7 @@ struct Candle {
     labels: Tensor,
     weights: Vec<Var>,
     update: Update,
+    memory: Memory,
 }
 
 fn upload(indices: &[i32], device: &Device) -> Result<Tensor> {
@@ -54,6 +57,7 @@ impl Candle {
             labels,
             weights: Vec::new(),
             update: Update::Momentum(Vec::new()),
+            memory: Memory::new(&setup, dtype, &device)?,
             setup,
             device,
             dtype,
@@ -87,13 +91,15 @@ impl Runner for Candle {
         for (values, shape) in weights.into_iter().zip(&self.setup.parameters) {
             self.weights.push(Var::from_vec(values, shape.as_slice(), &self.device)?);
         }
-        self.update = Update::new(&self.setup, &self.weights)?;
+        if self.setup.task == "train" {
+            self.update = Update::new(&self.setup, &self.weights)?;
+        }
         Ok(self.device.synchronize()?)
     }
 
     fn train(&mut self, batches: &Batches) -> Result<()> {
         let indices = upload(&batches.indices, &self.device)?;
-        let network = Network::new(&self.setup, &self.weights, self.dtype)?;
+        let network = Network::new(&self.setup, &self.weights, self.dtype, &self.memory);
         for step in 0..batches.steps {
             let x = self.rows(&self.samples, batches, &indices, step)?;
             let y = self.rows(&self.labels, batches, &indices, step)?;
@@ -105,13 +111,19 @@ impl Runner for Candle {
 
     fn infer(&mut self, batches: &Batches) -> Result<Vec<f32>> {
         let indices = upload(&batches.indices, &self.device)?;
-        let network = Network::new(&self.setup, &self.weights, self.dtype)?;
+        let network = Network::new(&self.setup, &self.weights, self.dtype, &self.memory);
         let mut logits = Vec::new();
         for step in 0..batches.steps {
             let x = self.rows(&self.samples, batches, &indices, step)?;
             logits.push(network.logits(&x)?);
         }
         to_host(&Tensor::cat(&logits, 0)?)
+    }
+
+    fn decode(&mut self, tokens: &[i32], position: usize) -> Result<Vec<f32>> {
+        self.memory.move_to(position);
+        let tokens = upload(tokens, &self.device)?.reshape((self.setup.batch, ()))?;
+        to_host(&Network::new(&self.setup, &self.weights, self.dtype, &self.memory).last_logits(&tokens)?)
     }
 
     fn save(&mut self) -> Result<Vec<Vec<f32>>> {

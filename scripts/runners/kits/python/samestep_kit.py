@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
@@ -57,6 +58,22 @@ class Runner:
         """The logits of each row of indices, in host memory."""
         raise Unsupported("this runner does not infer")
 
+    def decode(self, tokens: Indices, position: int) -> ArrayLike:
+        """Reads (batch, count) tokens into the key-value cache, from `position` on. Gives the last one's logits.
+
+        At position 0 the tokens are a new prompt, and the cache starts afresh. After that they come one at a time.
+        """
+        raise Unsupported("this runner does not generate")
+
+    def generate(self, tokens: Indices, position: int, steps: int) -> tuple[Sequence[ArrayLike], Sequence[ArrayLike]]:
+        """Gives each step's likeliest tokens, and its logits. Replace this to choose the tokens on the device."""
+        chosen, all_logits = [], []
+        for _ in range(steps):
+            all_logits.append(logits := np.asarray(self.decode(tokens, position)))
+            chosen.append(logits.argmax(axis=-1).astype(np.int32))
+            tokens, position = chosen[-1][:, None], position + tokens.shape[1]
+        return chosen, all_logits
+
     def save(self) -> Sequence[ArrayLike]:
         """The weights, in the order and layout in which they were loaded."""
         raise NotImplementedError
@@ -69,6 +86,10 @@ class Runner:
         """Does this many equal blocks of the device's fastest float32 arithmetic, and gives their FLOP."""
         raise Unsupported("this runner does not measure a peak")
 
+    def bandwidth(self, steps: int) -> float:
+        """Reads a large buffer on the device this many times, and gives the bytes that it read."""
+        raise Unsupported("this runner does not measure a bandwidth")
+
     def device_memory(self) -> int | None:
         """Peak bytes on the accelerator, if the framework tells."""
         return None
@@ -78,11 +99,39 @@ class Runner:
         return {}
 
 
-def _answer(runner: Runner, setup: Setup, request: dict[str, Any]) -> dict[str, Any]:
+class _Sequence:
+    """Where a generation stands."""
+
+    tokens: Indices
+    position = 0
+
+    def go_on(self, runner: Runner, setup: Setup, request: dict[str, Any]) -> dict[str, Any]:
+        if request["verb"] == "prompt":
+            self.tokens, self.position = setup.images[np.fromfile(request["path"], "<i4"), : setup.prompt], 0
+        steps = request.get("steps", 1)
+        chosen, logits = runner.generate(self.tokens, self.position, steps)
+        self.position += self.tokens.shape[1] + steps - 1
+        self.tokens = np.asarray(chosen[-1], np.int32)[:, None]
+        if request["out"]:
+            np.asarray(logits, "<f4").tofile(request["out"])
+        return {"tokens": np.asarray(chosen).tolist()}
+
+
+def _mapped(path: str, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:
+    """Gives a weights file's tensors. They share its pages with other processes, until they are written to."""
+    flat = np.asarray(np.memmap(path, "<f4", "c")) if shapes else np.empty(0, np.float32)
+    ends = itertools.accumulate(map(math.prod, shapes))
+    return [flat[end - math.prod(shape) : end].reshape(shape) for end, shape in zip(ends, shapes, strict=True)]
+
+
+def _answer(runner: Runner, setup: Setup, sequence: _Sequence, request: dict[str, Any]) -> dict[str, Any]:
     verb = request["verb"]
     if verb == "load":
-        with open(request["path"], "rb") as file:
-            runner.load([np.fromfile(file, "<f4", math.prod(shape)).reshape(shape) for shape in setup.parameters])
+        runner.load(_mapped(request["path"], setup.parameters))
+    elif verb in ("prompt", "generate"):
+        return sequence.go_on(runner, setup, request)
+    elif verb == "bandwidth":
+        return {"bytes": runner.bandwidth(request["steps"])}
     elif verb == "save":
         with open(request["path"], "wb") as file:
             file.writelines(np.asarray(tensor, "<f4").tobytes() for tensor in runner.save())
@@ -111,11 +160,11 @@ def serve(make_runner: Callable[[Setup], Runner]) -> None:
         try:
             if request["verb"] == "setup":
                 setup = read_setup(request)
-                runner = make_runner(setup)
+                runner, sequence = make_runner(setup), _Sequence()
                 reply = {name: str(getattr(runner, name)) for name in ("version", "device", "device_name")}
                 reply["details"] = runner.details()
             else:
-                reply = _answer(runner, setup, request)
+                reply = _answer(runner, setup, sequence, request)
         except Unsupported as error:
             reply = {"unsupported": str(error)}
         except Unavailable as error:

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from samestep_kit import Floats, Layer, Slot, walk
 
+_ACTIVATIONS = ("relu", "tanh", "gelu", "gelu-tanh", "silu")
+
 
 def _readers(layers: Sequence[Layer]) -> Iterator[tuple[Layer, Layer | None]]:
     """Yields each flatten that reorders an image, with the first layer after it that is no activation."""
@@ -15,7 +17,7 @@ def _readers(layers: Sequence[Layer]) -> Iterator[tuple[Layer, Layer | None]]:
         yield from _readers(layer.body)
         yield from _readers(layer.shortcut)
         if layer.type == "flatten" and 1 < layer.input[0] < math.prod(layer.input):
-            yield layer, next((x for x in layers[at + 1 :] if x.type not in ("relu", "tanh", "gelu")), None)
+            yield layer, next((x for x in layers[at + 1 :] if x.type not in _ACTIVATIONS), None)
 
 
 def flatten_transposes(layers: Sequence[Layer]) -> bool:

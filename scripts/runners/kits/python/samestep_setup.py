@@ -42,6 +42,20 @@ class Layer:
     body: tuple[Layer, ...] = ()
     shortcut: tuple[Layer, ...] = ()
     tensors: tuple[Slot, ...] = ()
+    groups: int = 0
+    key_heads: int = 0
+    head_width: int = 0
+    causal: bool = False
+    rotary: float = 0  # the base of attention's rotary positions, or 0 for none
+
+    def has(self, tensor: str) -> bool:
+        return any(slot.name == tensor for slot in self.tensors)
+
+    def rotations(self) -> tuple[Floats, Floats]:
+        """Gives the cosines and sines of the rotary positions, as (place, half a head's width)."""
+        speeds = self.rotary ** (-np.arange(0, self.head_width, 2) / self.head_width)
+        angles = np.arange(self.input[0])[:, None] * speeds
+        return np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,7 @@ class Optimizer:
 
 
 def walk(layers: Iterable[Layer]) -> Iterator[Layer]:
-    """Yields every layer, those inside a residual too, in the order of their tensors."""
+    """Yields every layer, those inside branches too, in the order of their tensors."""
     for layer in layers:
         yield layer
         yield from walk(layer.body + layer.shortcut)
@@ -82,6 +96,8 @@ class Setup:
     parameters: list[tuple[int, ...]]
     optimizer: Optimizer = Optimizer()
     context: int = 0  # the length of a window of text; 0 for images
+    prompt: int = 0  # for `generate`: how many of those tokens are given
+    checkpoint: str | None = None  # the folder that the weights come from, if they are a checkpoint's
 
     @property
     def tensors(self) -> list[Slot]:

@@ -2,6 +2,7 @@
 
 mod backend;
 mod batch_norm;
+mod decoder;
 mod feed;
 mod host;
 mod network;
@@ -39,6 +40,9 @@ fn step_graph(setup: &Setup) -> Result<Graph> {
 impl Rlx {
     fn start(setup: Setup, data: Data) -> Result<Box<dyn Runner>> {
         backend::configure(&setup)?;
+        if setup.prompt > 0 {
+            return Ok(Box::new(decoder::Decoder::new(setup)?));
+        }
         let mut graph = backend::compile(&setup, step_graph(&setup)?)?;
         let (feed, state) = (Feed::new(&setup, data), State::new(&setup, Vec::new()));
         feed.upload(&mut graph);

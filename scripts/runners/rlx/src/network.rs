@@ -1,5 +1,7 @@
 //! The forward pass as a graph.
 
+mod attention;
+
 use rlx::prelude::*;
 use samestep_kit::{Node as Layer, Op as Kind, Result, Setup, Slot, unsupported};
 
@@ -11,16 +13,64 @@ pub struct Network<'a> {
     pub graph: Graph,
     /// What a training step makes of each running statistic, in the order of the tensors.
     pub statistics: Vec<NodeId>,
+    /// How many places of each sequence a run has.
+    places: usize,
+    /// The embedding's table of tokens, once there is one.
+    table: Option<NodeId>,
+    /// In generating: each attention layer's new keys and values.
+    cached: Vec<NodeId>,
+    /// In a step after the prompt: its position, and which of the places before it count.
+    step: Option<(NodeId, NodeId)>,
 }
 
 impl<'a> Network<'a> {
+    fn empty(setup: &'a Setup, places: usize) -> Self {
+        let graph = Graph::new("network");
+        Self { setup, graph, statistics: Vec::new(), places, table: None, cached: Vec::new(), step: None }
+    }
+
     /// The graph's output is the logits.
     pub fn new(setup: &'a Setup) -> Result<Self> {
-        let mut network = Self { setup, graph: Graph::new("network"), statistics: Vec::new() };
+        let mut network = Self::empty(setup, setup.context);
         let batch = network.batch();
         let logits = network.sequence(&setup.network, batch)?;
         network.graph.set_outputs(vec![logits]);
         Ok(network)
+    }
+
+    /// The graph that reads a prompt, or else one more token. It gives the last logits, and the new keys and values.
+    pub fn decoder(setup: &'a Setup, of_the_prompt: bool) -> Result<Graph> {
+        let (batch, places) = (setup.batch, if of_the_prompt { setup.prompt } else { 1 });
+        let mut network = Self::empty(setup, places);
+        let tokens = network.graph.input("tokens", floats(&[batch * places]));
+        if !of_the_prompt {
+            let position = network.graph.input("position", floats(&[1]));
+            network.step = Some((position, network.graph.input("visible", floats(&[batch, setup.context + 1]))));
+        }
+        let (trunk, head) = setup.network.split_at(setup.network.len() - 1);
+        let (rows, width) = (network.sequence(trunk, tokens)?, head[0].input[1]);
+        let windows = network.reshape(rows, &[batch, places, width]);
+        let last = network.graph.narrow_(windows, 1, places - 1, 1);
+        let last = network.reshape(last, &[batch, width]);
+        let logits = network.sequence(head, last)?;
+        network.graph.set_outputs([&[logits], &network.cached[..]].concat());
+        Ok(network.graph)
+    }
+
+    /// The rows of a table by place that belong to this run.
+    fn rows_of(&mut self, table: NodeId) -> NodeId {
+        match self.step {
+            Some((position, _)) => self.graph.gather_(table, position, 0),
+            None if self.places < self.setup.context => self.graph.narrow_(table, 0, 0, self.places),
+            None => table,
+        }
+    }
+
+    /// Repeats each run of so many values.
+    fn repeated(&mut self, x: NodeId, run: usize, times: usize) -> NodeId {
+        let runs = self.graph.shape(x).num_elements().expect("shapes are static") / run;
+        let x = self.reshape(x, &[runs, run]);
+        self.graph.concat_(vec![x; times], 1)
     }
 
     fn reshape(&mut self, x: NodeId, dims: &[usize]) -> NodeId {
@@ -31,7 +81,7 @@ impl<'a> Network<'a> {
     /// product holds a copy of the weight for each sample.
     fn batched(&self, sample: &[usize]) -> Vec<usize> {
         match *sample {
-            [places, width] => vec![self.setup.batch * places, width],
+            [_, width] => vec![self.setup.batch * self.places, width],
             _ => [&[self.setup.batch], sample].concat(),
         }
     }
@@ -72,7 +122,8 @@ impl<'a> Network<'a> {
             Kind::Dense { .. } => self.linear(layer, "", x),
             Kind::Conv { kernel, stride, padding, .. } => {
                 let filters = self.required(layer, "weight");
-                let maps = self.graph.conv2d(x, filters, [kernel; 2], [stride; 2], [padding; 2], [1, 1], 1);
+                let maps =
+                    self.graph.conv2d(x, filters, [kernel; 2], [stride; 2], [padding; 2], [1, 1], layer.form.groups);
                 layer.tensor("bias").map_or(maps, |bias| self.add_channels(maps, bias, &output))
             }
             Kind::AvgPool { kernel: 0 } => {
@@ -80,11 +131,22 @@ impl<'a> Network<'a> {
                 let means = self.graph.mean(rows, vec![2], true);
                 self.reshape(means, &output)
             }
-            Kind::AvgPool { kernel } => self.pool(x, ReduceOp::Mean, kernel, &output),
-            Kind::MaxPool { kernel } => self.pool(x, ReduceOp::Max, kernel, &output),
+            Kind::AvgPool { kernel } => self.pool(layer, x, ReduceOp::Mean, kernel),
+            Kind::MaxPool { kernel } => self.pool(layer, x, ReduceOp::Max, kernel),
             Kind::Relu => self.graph.relu(x),
             Kind::Tanh => self.graph.tanh(x),
             Kind::Gelu => self.graph.gelu(x),
+            Kind::GeluTanh => self.graph.gelu_approx(x),
+            Kind::Silu => self.graph.silu(x),
+            Kind::Upsample { stride } => {
+                let wider = self.repeated(x, 1, stride);
+                let taller = self.repeated(wider, output[3], stride);
+                self.reshape(taller, &output)
+            }
+            Kind::RmsNorm { epsilon } => {
+                let (weight, bias) = (self.required(layer, "weight"), self.graph.zeros(&output[1..], DType::F32));
+                self.graph.rms_norm(x, weight, bias, epsilon as f32)
+            }
             Kind::Flatten => self.reshape(x, &output),
             Kind::BatchNorm { epsilon, momentum } => self.batch_norm(layer, x, epsilon, momentum),
             Kind::LayerNorm { epsilon, .. } => {
@@ -93,17 +155,32 @@ impl<'a> Network<'a> {
                 self.graph.ln(x, weight, bias, epsilon as f32)
             }
             Kind::Embedding { .. } => {
-                let (token, position) = (self.required(layer, "token"), self.required(layer, "position"));
+                let token = self.required(layer, "token");
+                self.table = Some(token);
                 let indices = self.reshape(x, &output[..1]);
                 let rows = self.graph.gather_(token, indices, 0);
-                let windows = self.reshape(rows, &[&[self.setup.batch], &layer.output[..]].concat());
+                let Some(position) = self.optional(layer, "position") else { return Ok(rows) };
+                let windows = self.reshape(rows, &[self.setup.batch, self.places, output[1]]);
+                let position = self.rows_of(position);
                 let placed = self.graph.add(windows, position);
                 self.reshape(placed, &output)
+            }
+            Kind::Unembedding => {
+                let turned = self.graph.transpose_(self.table.ok_or("an embedding must come first")?, vec![1, 0]);
+                self.graph.mm(x, turned)
             }
             Kind::Attention { heads, .. } => self.attention(layer, x, heads),
             Kind::Residual { ref body, ref shortcut } => {
                 let (body, shortcut) = (self.sequence(body, x)?, self.sequence(shortcut, x)?);
                 self.graph.add(body, shortcut)
+            }
+            Kind::Gated { ref body, ref shortcut } => {
+                let (body, shortcut) = (self.sequence(body, x)?, self.sequence(shortcut, x)?);
+                self.graph.mul(body, shortcut)
+            }
+            Kind::Concat { ref body, ref shortcut } => {
+                let branches = vec![self.sequence(body, x)?, self.sequence(shortcut, x)?];
+                self.graph.concat_(branches, 1)
             }
             ref other => return unsupported(format!("{other:?} is not written yet")),
         })
@@ -127,9 +204,10 @@ impl<'a> Network<'a> {
     }
 
     /// What `Graph::pool2d` makes, which older releases of RLX lack.
-    fn pool(&mut self, x: NodeId, kind: ReduceOp, kernel: usize, output: &[usize]) -> NodeId {
-        let pool = Op::Pool { kind, kernel_size: vec![kernel; 2], stride: vec![kernel; 2], padding: vec![0; 2] };
-        self.graph.add_node(pool, vec![x], floats(output))
+    fn pool(&mut self, layer: &Layer, x: NodeId, kind: ReduceOp, kernel: usize) -> NodeId {
+        let (stride, padding) = (vec![layer.form.stride; 2], vec![layer.form.padding; 2]);
+        let output = floats(&self.batched(&layer.output));
+        self.graph.add_node(Op::Pool { kind, kernel_size: vec![kernel; 2], stride, padding }, vec![x], output)
     }
 
     fn batch_norm(&mut self, layer: &Layer, x: NodeId, epsilon: f64, momentum: f64) -> NodeId {
@@ -145,23 +223,5 @@ impl<'a> Network<'a> {
             norm.inference(&mut self.graph, images)
         };
         self.reshape(normalised, &dims)
-    }
-
-    fn attention(&mut self, layer: &Layer, x: NodeId, heads: usize) -> NodeId {
-        let (batch, places, width) = (self.setup.batch, layer.input[0], layer.input[1]);
-        let apart = self.setup.option("heads") == "apart";
-        let [query, key, value] = ["query.", "key.", "value."].map(|prefix| {
-            let rows = self.linear(layer, prefix, x);
-            if !apart {
-                return self.reshape(rows, &[batch, places, width]);
-            }
-            let split = self.reshape(rows, &[batch, places, heads, width / heads]);
-            self.graph.transpose_(split, vec![0, 2, 1, 3])
-        });
-        let shape = self.graph.shape(query).clone();
-        let mixed = self.graph.attention_kind(query, key, value, heads, width / heads, MaskKind::Causal, shape);
-        let mixed = if apart { self.graph.transpose_(mixed, vec![0, 2, 1, 3]) } else { mixed };
-        let rows = self.reshape(mixed, &[batch * places, width]);
-        self.linear(layer, "output.", rows)
     }
 }

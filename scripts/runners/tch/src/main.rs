@@ -35,10 +35,10 @@ impl Tch {
             "cpu" => Device::Cpu,
             other => return unavailable(format!("libtorch finds no {other} device")),
         };
-        let kind = match setup.precision.as_str() {
-            "bf16" => Kind::BFloat16,
-            "fp16" => Kind::Half,
-            _ => Kind::Float,
+        let narrow = match setup.precision.as_str() {
+            "bf16" => Some(Kind::BFloat16),
+            "fp16" => Some(Kind::Half),
+            _ => None,
         };
         tch::set_num_threads(setup.threads as i32);
         Cuda::cudnn_set_benchmark(true);
@@ -51,7 +51,7 @@ impl Tch {
         Ok(Box::new(Self {
             images: images.to(device),
             labels: labels.squeeze_dim(1).to(device),
-            network: Network { weights: Vec::new(), kind, training: setup.task == "train" },
+            network: Network::new(&setup, narrow, device),
             optimizer: None,
             setup,
             device,
@@ -104,7 +104,9 @@ impl Runner for Tch {
             let group = store.root().set_group(if slot.decays { 0 } else { NO_DECAY });
             self.network.weights.push(group.add(&slot.index.to_string(), weight.detach(), slot.trained));
         }
-        self.optimizer = Some(self.optimizer(&store)?);
+        if self.network.training {
+            self.optimizer = Some(self.optimizer(&store)?);
+        }
         Ok(())
     }
 
@@ -123,6 +125,15 @@ impl Runner for Tch {
         let _guard = tch::no_grad_guard();
         let logits: Vec<_> = self.rows(&self.images, batches).map(|x| self.forward(&x)).collect();
         to_host(&Tensor::cat(&logits, 0))
+    }
+
+    fn decode(&mut self, tokens: &[i32], position: usize) -> Result<Vec<f32>> {
+        let _guard = tch::no_grad_guard();
+        self.network.position = position as i64;
+        let (trunk, head) = self.setup.network.split_at(self.setup.network.len() - 1);
+        let x = Tensor::from_slice(tokens).view([self.setup.batch as i64, -1]).to(self.device);
+        let last = self.network.forward(trunk, &x).select(1, -1);
+        to_host(&self.network.forward(head, &last).to_kind(Kind::Float))
     }
 
     fn save(&mut self) -> Result<Vec<Vec<f32>>> {

@@ -1,5 +1,6 @@
 //! The loop that answers the harness.
 
+use crate::generation::Sequence;
 use crate::{Batches, Data, Refusal, Result, Runner, Setup, unsupported};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -53,7 +54,7 @@ fn data(request: &Value, setup: &Setup) -> Result<Data> {
     })
 }
 
-fn answer(runner: &mut dyn Runner, setup: &Setup, request: &Value) -> Result<Value> {
+fn answer(runner: &mut dyn Runner, setup: &Setup, sequence: &mut Sequence, request: &Value) -> Result<Value> {
     match field(request, "verb")? {
         "load" => {
             let mut file = open(request, "path")?;
@@ -67,6 +68,16 @@ fn answer(runner: &mut dyn Runner, setup: &Setup, request: &Value) -> Result<Val
             if let Some(path) = field(request, "out")? {
                 write(path, &logits)?;
             }
+        }
+        verb @ ("prompt" | "generate") => {
+            if verb == "prompt" {
+                sequence.start(&read(&mut open(request, "path")?, setup.batch, i32::from_le_bytes)?);
+            }
+            let (tokens, logits) = sequence.go_on(runner, setup, field(request, "steps").unwrap_or(1))?;
+            if let Some(path) = field(request, "out")? {
+                write(path, &logits)?;
+            }
+            return Ok(json!({"tokens": tokens}));
         }
         "save" => write(field(request, "path")?, &runner.save()?.concat())?,
         "profile" => return Ok(json!({"operations": runner.profile(&batches(request)?)?})),
@@ -109,11 +120,13 @@ pub fn serve(make_runner: impl Fn(Setup, Data) -> Result<Box<dyn Runner>>) -> Re
             let request: Value = serde_json::from_str(&line?)?;
             if request["verb"] == "setup" {
                 let setup = Setup::read(&request)?;
-                let runner = make_runner(setup.clone(), data(&request, &setup)?)?;
-                return Ok(json!(state.insert((runner, setup)).0.about()));
+                let data = data(&request, &setup)?;
+                let sequence = Sequence::new(&setup, &data);
+                let runner = make_runner(setup.clone(), data)?;
+                return Ok(json!(state.insert((runner, setup, sequence)).0.about()));
             }
-            let (runner, setup) = state.as_mut().ok_or("setup must come first")?;
-            answer(runner.as_mut(), setup, &request)
+            let (runner, setup, sequence) = state.as_mut().ok_or("setup must come first")?;
+            answer(runner.as_mut(), setup, sequence, &request)
         });
         channel.write_all(format!("{reply}\n").as_bytes())?;
     }

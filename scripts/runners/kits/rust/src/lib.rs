@@ -1,6 +1,7 @@
 //! The runner protocol for Rust (docs/protocol.md). Implement [`Runner`] and hand its constructor to [`serve`].
 
 mod channel;
+mod generation;
 mod network;
 mod setup;
 
@@ -8,7 +9,7 @@ use std::collections::BTreeMap;
 use std::{error::Error, fmt};
 
 pub use channel::serve;
-pub use network::{Node, Op, Optimizer, Slot, walk};
+pub use network::{Form, Node, Op, Optimizer, Slot, walk};
 pub use setup::{Batches, Data, Kind, Layer, Setup};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -73,10 +74,17 @@ pub trait Runner {
     /// The logits of all batches, in host memory.
     fn infer(&mut self, batches: &Batches) -> Result<Vec<f32>>;
 
+    /// Reads tokens into the key-value cache from `position` on, and gives the last one's logits for each sequence.
+    ///
+    /// The tokens are (batch, count). At position 0 they are a new prompt, and after that they come one at a time.
+    fn decode(&mut self, _tokens: &[i32], _position: usize) -> Result<Vec<f32>> {
+        unsupported("this runner does not generate")
+    }
+
     /// The weights, in the order and layout in which they were loaded.
     fn save(&mut self) -> Result<Vec<Vec<f32>>>;
 
-    /// Trains under the framework's profiler, and gives the seconds spent in each operation.
+    /// Does the task's work under the framework's profiler, and gives the seconds spent in each operation.
     fn profile(&mut self, _batches: &Batches) -> Result<BTreeMap<String, f64>> {
         unsupported("this runner has no profiler")
     }

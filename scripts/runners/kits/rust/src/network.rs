@@ -21,19 +21,77 @@ pub struct Slot {
 #[serde(tag = "type", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Op {
-    Dense { bias: bool },
-    Conv { kernel: usize, stride: usize, padding: usize, bias: bool },
-    MaxPool { kernel: usize },
-    AvgPool { kernel: usize },
+    Dense {
+        bias: bool,
+    },
+    Conv {
+        kernel: usize,
+        stride: usize,
+        padding: usize,
+        bias: bool,
+    },
+    MaxPool {
+        kernel: usize,
+    },
+    AvgPool {
+        kernel: usize,
+    },
     Relu,
     Tanh,
     Gelu,
     Flatten,
-    BatchNorm { epsilon: f64, momentum: f64 },
-    LayerNorm { epsilon: f64, bias: bool },
-    Embedding { vocabulary: usize },
-    Attention { heads: usize, bias: bool },
-    Residual { body: Vec<Node>, shortcut: Vec<Node> },
+    BatchNorm {
+        epsilon: f64,
+        momentum: f64,
+    },
+    LayerNorm {
+        epsilon: f64,
+        bias: bool,
+    },
+    Embedding {
+        vocabulary: usize,
+    },
+    Attention {
+        heads: usize,
+        bias: bool,
+    },
+    Residual {
+        body: Vec<Node>,
+        shortcut: Vec<Node>,
+    },
+    Gated {
+        body: Vec<Node>,
+        shortcut: Vec<Node>,
+    },
+    Concat {
+        body: Vec<Node>,
+        shortcut: Vec<Node>,
+    },
+    RmsNorm {
+        epsilon: f64,
+    },
+    #[serde(rename = "gelu-tanh")]
+    GeluTanh,
+    Silu,
+    Upsample {
+        stride: usize,
+    },
+    Unembedding,
+}
+
+/// The sizes of a layer's special forms. A field that does not concern its type is zero.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Form {
+    pub stride: usize,
+    pub padding: usize,
+    pub groups: usize,
+    pub key_heads: usize,
+    pub head_width: usize,
+    pub causal: bool,
+    /// The base of attention's rotary positions, or 0 for none.
+    pub rotary: f64,
 }
 
 /// A layer, with its shapes for one sample.
@@ -41,6 +99,8 @@ pub enum Op {
 pub struct Node {
     #[serde(flatten)]
     pub op: Op,
+    #[serde(flatten)]
+    pub form: Form,
     pub input: Vec<usize>,
     pub output: Vec<usize>,
     pub tensors: Vec<Slot>,
@@ -51,14 +111,23 @@ impl Node {
     pub fn tensor(&self, name: &str) -> Option<&Slot> {
         self.tensors.iter().find(|slot| slot.name == name)
     }
+
+    /// The cosines and sines of attention's rotary positions, as (place, half a head's width).
+    pub fn rotations(&self) -> [Vec<f32>; 2] {
+        let Form { rotary, head_width, .. } = self.form;
+        let speeds = || (0..head_width).step_by(2).map(move |at| rotary.powf(-(at as f64) / head_width as f64));
+        let angles = || (0..self.input[0]).flat_map(|place| speeds().map(move |speed| place as f64 * speed));
+        [f64::cos, f64::sin].map(|wave| angles().map(|angle| wave(angle) as f32).collect())
+    }
 }
 
-/// Every layer, those inside a residual too, in the order of their tensors.
+/// Every layer, those inside branches too, in the order of their tensors.
 pub fn walk(nodes: &[Node]) -> Vec<&Node> {
     let mut all = Vec::new();
     for node in nodes {
         all.push(node);
-        if let Op::Residual { body, shortcut } = &node.op {
+        if let Op::Residual { body, shortcut } | Op::Gated { body, shortcut } | Op::Concat { body, shortcut } = &node.op
+        {
             all.extend(walk(body).into_iter().chain(walk(shortcut)));
         }
     }

@@ -53,6 +53,12 @@ pub struct Setup {
     pub optimizer: Optimizer,
     /// The length of a window of text; 0 for images.
     pub context: usize,
+    /// For `generate`: how many of those tokens are given.
+    #[serde(default)]
+    pub prompt: usize,
+    /// The folder that the weights come from, if they are a checkpoint's.
+    #[serde(default)]
+    pub checkpoint: Option<String>,
 }
 
 impl Setup {

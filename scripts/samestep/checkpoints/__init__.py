@@ -1,0 +1,1 @@
+"""Checkpoints: their files, and the families that map a config and its tensors to the grammar."""
