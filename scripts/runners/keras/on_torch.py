@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import keras
 import torch
 from model import Keras
 
@@ -42,7 +43,7 @@ class KerasOnTorch(Keras):
 
     @torch.no_grad()
     def call(self, inputs: list[Any]) -> list[Any]:
-        return self.model(inputs)
+        return self.model(list(map(keras.ops.convert_to_tensor, inputs)))
 
     def device_memory(self) -> int | None:
         return torch.cuda.max_memory_allocated() if self.device == "cuda" else torch.mps.driver_allocated_memory()

@@ -6,9 +6,6 @@ protocol: 2
 tasks: [generate]
 only_if_named: [mlp, cnn, infer, resnet, gpt]
 layers: [dense, rmsnorm, silu, residual, gated, embedding, token-embedding, attention, attention-forms, unembedding]
-lacks:
-  gelu-tanh: &gelu llama.cpp's GELU on the CPU is looked up in a table in fp16
-  gelu: *gelu
 build:
   command: [cc, -O2, -shared, -fPIC, -o, "{build}/decoder.so", "{dir}/decoder.c",
             "-I{env}/include", "-L{env}/lib", "-Wl,-rpath,{env}/lib", -lllama, -lggml]

@@ -5,7 +5,7 @@ from samestep.checkpoints.blueprint import Blueprint, Config, Source
 
 def read(config: Config) -> Blueprint:
     config.require(position_embedding_type="absolute", is_decoder=False, add_cross_attention=False)
-    width, count = config.size("hidden_size"), config.size("num_hidden_layers")
+    width, count = config.size("hidden_size"), config.depth("num_hidden_layers")
     norm = {"layernorm": {"epsilon": config.get("layer_norm_eps", 1e-12)}}
     widen = {"dense": config.size("intermediate_size")}
     block = [

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from samestep import limits
 from samestep.terms import TaskName
 
 Array = NDArray[Any]
@@ -37,6 +38,17 @@ class Config:
         if type(value) is not int or value < 1:
             raise Refusal(f"needs a whole number above 0 for `{key}` in its config.json, and not {value!r}")
         return value
+
+    def depth(self, key: str) -> int:
+        """Gives a number of blocks, and refuses one that no network may have."""
+        if (count := self.size(key)) > limits.LAYERS.most:
+            raise Refusal(f"is past the limit of {limits.LAYERS}")
+        return count
+
+    def depths(self, key: str, default: Sequence[int] | None = None) -> list[int]:
+        counts = self.sizes(key, default)
+        Config({key: sum(counts)}).depth(key)
+        return counts
 
     def sizes(self, key: str, default: Sequence[int] | None = None) -> list[int]:
         values = self.get(key, default)

@@ -13,7 +13,7 @@ def _third(part: int, tensor: Array) -> Array:
 
 def read(config: Config) -> Blueprint:
     config.require(scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False, add_cross_attention=False)
-    width, count, tied = config.size("n_embd"), config.size("n_layer"), config.get("tie_word_embeddings", True)
+    width, count, tied = config.size("n_embd"), config.depth("n_layer"), config.get("tie_word_embeddings", True)
     norm = {"layernorm": {"epsilon": config.get("layer_norm_epsilon", 1e-5)}}
     widen = {"dense": config.size("n_inner", 4 * width)}
     block = [

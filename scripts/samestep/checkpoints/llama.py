@@ -36,7 +36,7 @@ def read(config: Config) -> Blueprint:
         {"residual": [norm, {"attention": attention}]},
         {"residual": [norm, gated, {"dense": {"units": width, "bias": mlp_bias}}]},
     ]
-    count, tied = config.size("num_hidden_layers"), config.get("tie_word_embeddings", False)
+    count, tied = config.depth("num_hidden_layers"), config.get("tie_word_embeddings", False)
     model = Blueprint(
         "generate",
         prefix="model.",

@@ -78,7 +78,7 @@ def read_timm(config: Config) -> Blueprint:
     model = Blueprint("infer", unused=_COUNTERS, input=(arguments.size("in_chans", colours), *sides))
     _add_stem(model, channels := 64, ("conv1", "bn1"))
     stages = zip(
-        arguments.sizes("layers", design.depths), arguments.sizes("channels", [64, 128, 256, 512]), strict=False
+        arguments.depths("layers", design.depths), arguments.sizes("channels", [64, 128, 256, 512]), strict=False
     )
     for stage, (depth, planes) in enumerate(stages, 1):
         for number in range(depth):
@@ -101,7 +101,7 @@ def read(config: Config) -> Blueprint:
     bottleneck = config.choice("layer_type", ["bottleneck", "basic"]) == "bottleneck"
     model = Blueprint("infer", prefix="resnet.", unused=_COUNTERS, input=(config.size("num_channels", 3), 224, 224))
     _add_stem(model, channels := config.size("embedding_size", 64), names_in("embedder.embedder"))
-    for stage, (depth, width) in enumerate(zip(config.sizes("depths"), config.sizes("hidden_sizes"), strict=False)):
+    for stage, (depth, width) in enumerate(zip(config.depths("depths"), config.sizes("hidden_sizes"), strict=False)):
         for number in range(depth):
             block = f"encoder.stages.{stage}.layers.{number}"
             stride = 2 if not number and (stage or config.get("downsample_in_first_stage")) else 1

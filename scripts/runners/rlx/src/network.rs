@@ -2,6 +2,7 @@
 
 mod attention;
 
+use rlx::ir::op::PadMode;
 use rlx::prelude::*;
 use samestep_kit::{Node as Layer, Op as Kind, Result, Setup, Slot, unsupported};
 
@@ -204,10 +205,15 @@ impl<'a> Network<'a> {
     }
 
     /// What `Graph::pool2d` makes, which older releases of RLX lack.
-    fn pool(&mut self, layer: &Layer, x: NodeId, kind: ReduceOp, kernel: usize) -> NodeId {
-        let (stride, padding) = (vec![layer.form.stride; 2], vec![layer.form.padding; 2]);
-        let output = floats(&self.batched(&layer.output));
-        self.graph.add_node(Op::Pool { kind, kernel_size: vec![kernel; 2], stride, padding }, vec![x], output)
+    fn pool(&mut self, layer: &Layer, mut x: NodeId, kind: ReduceOp, kernel: usize) -> NodeId {
+        let (stride, mut padding) = (vec![layer.form.stride; 2], layer.form.padding);
+        if padding > 0 && matches!(kind, ReduceOp::Mean) {
+            // RLX's mean leaves its own padding out of the count, as ONNX's does by default.
+            x = self.graph.pad_(x, vec![[0; 2], [0; 2], [padding; 2], [padding; 2]], PadMode::Constant(0.0));
+            padding = 0;
+        }
+        let pool = Op::Pool { kind, kernel_size: vec![kernel; 2], stride, padding: vec![padding; 2] };
+        self.graph.add_node(pool, vec![x], floats(&self.batched(&layer.output)))
     }
 
     fn batch_norm(&mut self, layer: &Layer, x: NodeId, epsilon: f64, momentum: f64) -> NodeId {
