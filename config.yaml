@@ -5,7 +5,7 @@
 preset: full  # or quick: a few light runners, and a small budget. A key that is given a value wins over the preset.
 device: cpu  # one or more of cpu, cuda, rocm, metal, mlx, ane, wgpu; or all that are found
 runners:  # names or globs; all, unless the preset is quick. `samestep list` shows them.
-models: [mlp, cnn, infer]  # these, resnet, gpt, or names from `networks`
+models: [mlp, cnn, infer]  # these, resnet, gpt, names from `networks`, or checkpoints
 networks:  # your own layer lists, by name
 
 # The training

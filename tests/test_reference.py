@@ -9,6 +9,8 @@ from samestep.reference import inputs, model, rounding
 from samestep.reference.scores import Trial
 
 CONV = {"conv": {"channels": 3, "kernel": 3, "stride": 2, "padding": 1}}
+OVERLAPPING = {"kernel": 3, "stride": 2, "padding": 1}
+GROUPED = {"heads": 4, "key_heads": 2, "head_width": 4, "rotary": 10, "output_bias": False}
 
 
 def network(*layers, shape=(1, 9, 8), **more):
@@ -38,6 +40,21 @@ def sample(net, count=5):
         [{"residual": {"body": ["flatten"], "shortcut": [{"dense": 72}]}}, {"layernorm": {"bias": False}}],
         [{"embedding": 6}, {"repeat": {"times": 2, "layers": [{"residual": ["layernorm", {"attention": 3}]}]}}],
         [{"embedding": 4}, {"attention": {"heads": 1, "bias": False}}, {"dense": {"units": 5, "bias": False}}, "relu"],
+        [
+            {"conv": 4},
+            {"conv": {"channels": 6, "groups": 2, "stride": 2}},
+            "silu",
+            "upsample",
+            {"concat": ["gelu-tanh"]},
+        ],
+        [
+            {"conv": 2},
+            {"maxpool": OVERLAPPING},
+            {"avgpool": OVERLAPPING},
+            {"gated": {"body": [CONV], "shortcut": [CONV]}},
+        ],
+        [{"embedding": {"width": 5, "positions": False}}, "rmsnorm", {"attention": GROUPED}, "unembedding", "tanh"],
+        [{"embedding": 4}, {"attention": {"heads": 2, "causal": False}}, {"concat": [{"dense": 3}]}],
     ],
 )
 def test_gradients_match_finite_differences(layers):
@@ -64,6 +81,16 @@ def test_forward_pass_is_cross_correlation_then_pooling_flattened_channels_first
         conv[c, y, x] = (kernel[c] * padded[:, 2 * y : 2 * y + 3, 2 * x : 2 * x + 3]).sum() + bias[c]
     pooled = [conv[c, 2 * y : 2 * y + 2, 2 * x : 2 * x + 2].max() for c, y, x in np.ndindex(3, 2, 2)]
     assert model.logits(net, [kernel, bias, dense, offset], images)[0] == pytest.approx(dense @ pooled + offset)
+
+
+def test_a_batch_of_copies_is_computed_once_and_gives_what_the_whole_batch_does():
+    net = network(CONV, "batchnorm", "tanh")
+    weights, images, labels = sample(net, 3)
+    in_a_row, in_turn = np.arange(3).repeat(4), np.tile(np.arange(3), 4)
+    assert (model.copies_in(images[in_a_row]), model.copies_in(images[in_turn])) == (4, 1)
+    once, whole = (model.loss_and_gradients(net, weights, images[rows], labels[rows]) for rows in (in_a_row, in_turn))
+    assert once[0] == pytest.approx(whole[0])
+    assert np.concatenate(once[1], axis=None) == pytest.approx(np.concatenate(whole[1], axis=None), abs=1e-12)
 
 
 def test_update_is_sgd_with_momentum():

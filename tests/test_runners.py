@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 NETWORKS = read_yaml(Path(__file__).with_name("networks.yaml"))
 REAL_NETWORKS = read_yaml(Path(__file__).with_name("real-networks.yaml"))
+MODERN_NETWORKS = read_yaml(Path(__file__).with_name("modern-networks.yaml"))
 CASES = {
     "mlp": {},
     "cnn": {},
@@ -90,6 +91,22 @@ def test_parity_on_the_whole_grammar(name, model, log):
     if status == "unavailable" and cell.outcome:
         pytest.skip(reason)
     assert (cell.outcome and status == "unsupported") or status == expected, reason
+
+
+def modern_cases():
+    """Each network that a runner's manifest allows."""
+    for cell in cells_of(runners=list(ON_CPU), models=list(MODERN_NETWORKS["networks"]), **MODERN_NETWORKS):
+        model = cell.problem.network.name
+        if cell.program:
+            is_usual = cell.runner in FIRST_OF_FOLDER or model == "small-llama"
+            yield case(cell.runner, model, is_usual)
+
+
+@pytest.mark.parametrize(("name", "model"), list(modern_cases()))
+def test_parity_on_what_checkpoints_need(name, model, log):
+    (cell,) = cells_of(runners=name, models=model, **MODERN_NETWORKS)
+    status, reason = outcome(cell, log, timed=model == "small-llama")
+    assert status == "ok", reason
 
 
 def test_tinygrads_stored_gelu(log):
