@@ -58,7 +58,10 @@ def test_every_cell_is_planned_with_a_lock_or_pins(platform, device, monkeypatch
 @pytest.mark.parametrize("folder", [path.parent for path in paths.ENVIRONMENTS.glob(f"*/{SPEC}")], ids=lambda x: x.name)
 def test_locks_are_current_and_hold_hashes_and_no_address(folder):
     for platform in read_spec(folder).platforms:
-        lock = read_environment(folder, platform).lock
+        environment = read_environment(folder, platform)
+        if not (lock := environment.lock):
+            assert (folder.name, platform, environment.requirements.locked) == ("llama-cpp", "osx-arm64", False)
+            continue
         assert all(re.search("[0-9a-f]{64}", line) for line in (*lock.conda, *lock.pypi))
         assert "://" not in lock_path(folder, platform).read_text()
 

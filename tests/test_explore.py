@@ -12,24 +12,29 @@ from samestep.explore.shrinking import kinds_in, shrink
 from samestep.network.networks import NetworkSpec, resolve
 from samestep.plan.cells import Outcome
 from samestep.plan.manifests import Setup
+from samestep.plan.problems import on_made_up_data
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings
-from samestep.terms import LAYER_TYPES
+from samestep.terms import LAYER_TYPES, TASKS
 from support import cells_of, plant
 
-EVERYTHING = Setup(protocol=2, layers=LAYER_TYPES, optimizers=("sgd", "adamw"))
+EVERYTHING = Setup(protocol=2, layers=LAYER_TYPES, optimizers=("sgd", "adamw"), tasks=TASKS)
 
 
 def fitted(written, image=(1, 28, 28)):
     spec = NetworkSpec.model_validate(written)
-    return resolve("drawn", spec, (spec.context,) if spec.context else image, 10, 0)
+    if spec.input or spec.vocabulary:
+        return on_made_up_data("drawn", spec, 0)
+    return resolve("drawn", spec, (spec.windows,) if spec.windows else image, 10, 0)
 
 
 @pytest.mark.parametrize("image", [(1, 28, 28), (3, 7, 12), (1, 1, 1)])
 def test_drawn_networks_fit_and_cover_the_grammar(image):
-    networks = [fitted(draw_network(0, number, image, EVERYTHING), image) for number in range(150)]
-    assert set().union(*(x.kinds for x in networks)) == set(LAYER_TYPES)
-    assert {(x.task, x.optimizer.name) for x in networks} == {("train", "sgd"), ("train", "adamw"), ("infer", "sgd")}
+    drawn = [draw_network(0, number, image, EVERYTHING) for number in range(200)]
+    networks = [fitted(written, image) for written in drawn]
+    assert set().union(*(x.needs for x in networks)) == set(LAYER_TYPES)
+    assert {(x.task, x.optimizer.name) for x in networks} == {("train", "adamw"), *((task, "sgd") for task in TASKS)}
+    assert max(written["batch"] for written in drawn) > 2**15
     assert len({x.key for x in networks}) > 120
 
 

@@ -203,5 +203,5 @@ def test_all_but_the_packages_tests_are_compiled_even_in_a_cache_under_a_folder_
     venv.create(prefix := tmp_path / "env", symlinks=True)
     (packages,) = prefix.glob("lib/*/site-packages")
     (packages / "moved.pth").write_text(f"import sysconfig; sysconfig.get_path = lambda _: {str(root)!r}\n")
-    environments._compile_bytecode(prefix / "bin" / "python", log)
+    environments._compile_bytecode(prefix / "bin" / "python", "stdlib", log)
     assert {path.name.partition(".")[0] for path in root.rglob("*.pyc")} == {"core", "tests", "tools"}

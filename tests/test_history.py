@@ -56,7 +56,7 @@ class Folder:
         monkeypatch.setattr(drawing, "svg", lambda *_: "<svg/>")
 
     def take(self, request):
-        for (_, entry, _), visits in request.orders:
+        for (_, entry, _), visits, _ in request.orders:
             if self.rounds_left == 0:
                 raise KeyboardInterrupt
             self.rounds_left = self.rounds_left and self.rounds_left - 1

@@ -57,7 +57,7 @@ def test_a_network_of_the_users_replaces_the_built_in_one_of_its_name(name):
         ([{"repeat": {"times": 20, "layers": [{"conv": 2}]}}, LAST], {}, r"repetition 14, layer 1 \(conv\)"),
         ([{"avgpool": 29}, LAST], {}, r"layer 1 \(avgpool\) has a 29x29 window"),
         ([{"dense": 4}, "batchnorm", LAST], {"batch": 1}, "batchnorm number 1 gets one value"),
-        ([{"conv": 10**6}, LAST], {}, "GiB of memory, most of all for the conv layer"),
+        ([{"conv": 10**6}, LAST], {}, "GiB of memory, most of all for the dense layer"),
         ([{"embedding": 10}, {"residual": [{"attention": 3}]}, LAST], {"context": 4}, r"body layer 1 .* 3 heads.* 10"),
         ([LAST], {"context": 4}, r"layer 1 \(dense\) .* embedding first"),
         ([{"embedding": 8}, {"embedding": 8}, LAST], {"context": 4}, r"layer 2 \(embedding\) .* first"),

@@ -39,7 +39,7 @@ def runner(folder, spec=None, **manifest):
         write(folder / "mine/envs/toy/spec.yaml", spec | {"platforms": ["linux-64", "linux-aarch64", "osx-arm64"]})
     write(folder / "mine/runner.yaml", {"packages": ["toy"], "environment": spec and "toy"} | manifest)
     settings = load_settings({"runner_dirs": [folder / "mine"], "models": "mlp", "threads": 1})
-    return lambda revisions, most=40: [x.removeprefix("mine@") for x in _sides("mine", revisions, most, settings)]
+    return lambda revisions, most=40: [x.removeprefix("mine@") for x in _sides("mine", revisions, most, settings)[0]]
 
 
 @pytest.fixture

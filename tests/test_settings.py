@@ -61,7 +61,8 @@ def test_a_bad_setting_is_one_line_that_names_it(word, said):
 
 
 @pytest.mark.parametrize(
-    ("layer", "said"), [("silu", "the valid ones are attention, "), ({"conv": {"groups": 2}}, "the valid ones are")]
+    ("layer", "said"),
+    [("softmax", "the valid ones are attention, "), ({"conv": {"dilation": 2}}, "the valid ones are")],
 )
 def test_a_word_that_is_no_misspelling_gets_the_list_of_those_that_exist(layer, said):
     with pytest.raises(UserError, match=said):
@@ -100,7 +101,7 @@ def test_merge_keys_are_read():
     )
     a, b, c = load_settings({}).networks.values()
     assert a.layers == b.layers == c.layers
-    assert [(x.learning_rate, x.task) for x in (a, b, c)] == [(0.1, "train"), (0.2, "infer"), (0.2, "train")]
+    assert [(x.learning_rate, x.task) for x in (a, b, c)] == [(0.1, None), (0.2, "infer"), (0.2, "train")]
 
 
 def test_explicit_keys_win_over_the_preset():

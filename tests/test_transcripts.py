@@ -36,7 +36,7 @@ def as_bytes(name, values):
 def essence(value):
     """A value without the keys that say nothing, and with its numbers rounded as float32 would."""
     if isinstance(value, dict):
-        return {key: essence(item) for key, item in value.items() if item not in (0, [], [0, 0])}
+        return {key: essence(item) for key, item in value.items() if item not in (0, None, [], [0, 0])}
     if isinstance(value, list):
         return list(map(essence, value))
     return float(f"{value:.6g}") if isinstance(value, float) else value
@@ -47,6 +47,15 @@ def with_later_keys(value):
     if isinstance(value, dict):
         return {key: x if key == "options" else with_later_keys(x) for key, x in value.items()} | {"later": [None]}
     return list(map(with_later_keys, value)) if isinstance(value, list) else value
+
+
+def with_the_keys_of(model, value):
+    """A value with only those keys that the model has. A runner ignores the others."""
+    if isinstance(model, dict):
+        return {key: with_the_keys_of(model[key], value[key]) for key in model}
+    if isinstance(model, list):
+        return [with_the_keys_of(*pair) for pair in zip(model, value, strict=True)]
+    return value
 
 
 @pytest.fixture(
@@ -114,7 +123,7 @@ def test_the_harness_sends_the_transcript_s_requests(transcript, log, monkeypatc
     for key in ("images", "labels"):
         assert Path(sent[key]).read_bytes() == as_bytes(setup[key], transcript["files"][setup[key]])
         sent[key] = setup[key]
-    assert sent == setup
+    assert with_the_keys_of(setup, sent) == setup
     assert [TypeAdapter(protocol.Request).validate_python(x).model_dump() for x in others] == others
 
 

@@ -64,6 +64,7 @@ jobs:
           - {runner: burn, device: metal}
           - {runner: burn-tch, device: metal}
           - {runner: tch, device: metal}
+          - {runner: llama-cpp, device: metal, model: small-llama}
     env:
       SETTINGS: device=${{ matrix.device }} precision=${{ matrix.precision || 'fp32' }}
     steps:
@@ -74,7 +75,8 @@ jobs:
       - run: pip install .
       - name: Compile
         run: |
-          samestep run --cores 3 prepare --config runners=${{ matrix.runner }} models=mlp strict=true $SETTINGS 2>&1 | tee prepare.log
+          samestep run --cores 3 prepare --configfile tests/modern-networks.yaml \
+            --config runners=${{ matrix.runner }} models=${{ matrix.model || 'mlp' }} strict=true $SETTINGS 2>&1 | tee prepare.log
           # A missing toolchain is `unavailable`, which `strict` lets pass. Here it must not.
           if grep -q "Could not prepare" prepare.log; then exit 1; fi
         shell: bash
@@ -82,8 +84,8 @@ jobs:
         if: matrix.device != 'ane'
         continue-on-error: ${{ matrix.device != 'cpu' }}
         run: >-
-          samestep check ${{ matrix.runner }} --configfile tests/networks.yaml
-          --config $SETTINGS models=mlp,cnn,infer,deep,strided
+          samestep check ${{ matrix.runner }} --configfile tests/networks.yaml --configfile tests/modern-networks.yaml
+          --config $SETTINGS models=mlp,cnn,infer,deep,strided,small-llama,small-detector
       - if: failure()
         run: samestep doctor --bundle results/logs/bundle.txt
       - if: failure()

@@ -115,7 +115,7 @@ class SimulatedBench:
     def _heat(self, orders: Sequence[Order], request: Request) -> Generator[Event]:
         self._heats += 1
         heat, levels, deadline = str(self._heats), {}, self.clock_s + request.seconds
-        for (_, entry, _), _ in orders:
+        for (_, entry, _), *_ in orders:
             speed, noise = self._runners[entry.runner]
             levels[entry.runner] = math.log(speed) + noise.of_process()
             self.clock_s += self._start_s
@@ -123,7 +123,7 @@ class SimulatedBench:
             round_ = Round(date=self._now(), heat=heat, verified=True, startup_s=1, overhead_s=overhead_s)
             yield Started(measurement=entry.measurement, round=round_)
         for sweep in range(max(order.visits for order in orders)):
-            for (_, entry, _), visits in orders:
+            for (_, entry, _), visits, _ in orders:
                 if sweep < visits and (not sweep or self.clock_s + VISIT_S < deadline):
                     self.clock_s += VISIT_S
                     value = levels[entry.runner] + self._runners[entry.runner][1].of_visit(self.clock_s)

@@ -71,7 +71,7 @@ def _public_name(model: str) -> str:
     return "./" + (re.sub(r"[^\w.-]+", "-", folder.name, flags=re.ASCII)[:96] or "-") if folder else model
 
 
-def _on_made_up_data(name: str, spec: NetworkSpec, hidden: int, checkpoint: Checkpoint | None = None) -> Network:
+def on_made_up_data(name: str, spec: NetworkSpec, hidden: int, checkpoint: Checkpoint | None = None) -> Network:
     if not spec.input:
         return resolve(name, spec, (spec.windows,), spec.vocabulary or 0, hidden, checkpoint)
     if len(spec.input) == 1:  # a flat sample travels as an image of one row
@@ -84,7 +84,7 @@ def _from_a_checkpoint(name: str, spec: NetworkSpec) -> tuple[Network, NetworkSp
     assert spec.checkpoint
     opened = open_checkpoint(spec.checkpoint, spec.revision)
     written = written_out(spec, opened.blueprint)
-    network = _on_made_up_data(name, written, 0, opened.listing.checkpoint)
+    network = on_made_up_data(name, written, 0, opened.listing.checkpoint)
     with refusals_of(spec.checkpoint):
         check_tensors(opened, network)
     if opened.left_out:
@@ -108,7 +108,7 @@ def _sized(settings: Settings) -> Iterator[tuple[Network, Dataset, int]]:
                 if network.context and network.checkpoint and TOKENIZER in network.checkpoint.files:
                     tokenizer = network.checkpoint
             elif spec.input or spec.vocabulary:
-                network = _on_made_up_data(name, spec, hidden)
+                network = on_made_up_data(name, spec, hidden)
             else:
                 dataset = real_data(spec.windows)
                 network = resolve(name, spec, dataset.shape, dataset.classes, hidden)
