@@ -13,9 +13,11 @@ import samestep_kit
 answer = samestep_kit._answer
 
 
-def answer_or_loop(runner: samestep_kit.Runner, setup: samestep_kit.Setup, request: dict[str, Any]) -> dict[str, Any]:
+def answer_or_loop(
+    runner: samestep_kit.Runner, setup: samestep_kit.Setup, sequence: samestep_kit._Sequence, request: dict[str, Any]
+) -> dict[str, Any]:
     if request["verb"] != "alone":
-        return answer(runner, setup, request)
+        return answer(runner, setup, sequence, request)
     batches = np.fromfile(request["path"], "<i4").reshape(request["steps"], request["batch"])
     lead_in = len(batches) // 10  # so that waking up, and cold caches, stay off this clock
     runner.train(batches[:lead_in])

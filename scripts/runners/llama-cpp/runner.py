@@ -16,7 +16,7 @@ class LlamaCpp(Runner):
         if setup.batch > 1:
             raise Unsupported("not written yet: this runner generates one sequence at a time")
         count_blocks(setup.layers)
-        self.setup, self.context = setup, None
+        self.setup, self.context = setup, ctypes.c_void_p()
         self.library, prefix = ctypes.CDLL(sys.argv[1]), Path(sys.argv[2])
         self.library.start.restype, self.library.open_model.restype = ctypes.c_char_p, ctypes.c_void_p
         self.version = next(prefix.glob("conda-meta/llama.cpp-*.json")).name.split("-")[1]
