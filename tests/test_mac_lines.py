@@ -19,6 +19,7 @@ from samestep.plan.manifests import find_runners
 from samestep.plan.selection import find_machine, select_cells
 from samestep.plan.settings import load_settings, parse_assignments
 from samestep.prepare.environments import ensure_environment
+from samestep.schema import read_yaml
 from support import FIXTURES
 
 STAND_INS = FIXTURES / "stand-ins"
@@ -119,13 +120,15 @@ def step_named(name, entry):
     (command,) = (step["run"] for step in MAC_JOB["steps"] if step.get("name") == name)
     settings = f"device={entry['device']} precision={entry.get('precision', 'fp32')}"
     command = command.replace("$SETTINGS", settings).replace("${{ matrix.runner }}", entry["runner"])
+    command = command.replace("${{ matrix.model || 'mlp' }}", entry.get("model", "mlp"))
     return shlex.split(command.partition("2>&1")[0])
 
 
 @pytest.mark.parametrize("entry", MAC_JOB["strategy"]["matrix"]["include"], ids=lambda x: "-".join(x.values()))
 def test_a_hosted_mac_has_something_to_compile_in_every_job(entry, tmp_path, monkeypatch, small_data):
     words = step_named("Compile", entry)
-    given = parse_assignments(words[words.index("--config") + 1 :]) | {"data_dir": small_data}
+    given = read_yaml(paths.WORKFLOW / words[words.index("--configfile") + 1]) | {"data_dir": small_data}
+    given |= parse_assignments(words[words.index("--config") + 1 :])
     with playing(MACHINES["m5-max"], tmp_path, monkeypatch):
         settings = load_settings(given)
         assert all(cell.program for cell in select_cells(settings, find_machine(settings)))

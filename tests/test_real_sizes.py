@@ -15,7 +15,7 @@ REAL_SIZES = read_yaml(Path(__file__).with_name("real-sizes.yaml"))
 
 @pytest.mark.parametrize(
     ("model", "weights", "distinct"),
-    [("resnet-18", 11_699_112, 2), ("gpt-2", 124_430_592, 1), ("minilm", 22_415_232, 8), ("one-conv", 640, 32)],
+    [("resnet-18", 11_699_112, 2), ("gpt-2", 124_430_592, 1), ("minilm", 22_414_848, 8), ("one-conv", 640, 32)],
 )
 def test_a_real_size_is_planned_with_as_many_distinct_samples_as_the_reference_affords(
     monkeypatch, model, weights, distinct

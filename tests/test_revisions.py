@@ -58,7 +58,7 @@ def test_history_marks_the_first_wrong_revision_and_bisect_finds_it(project):
     lines = [line.split() for line in done.stdout.splitlines()[1:]]
     assert [line[0] for line in lines] == [commit[:12] for commit in commits], done.stderr
     assert ["img/s" if "img/s" in line else line[1] for line in lines] == ["img/s", "failed", "img/s", "wrong", "wrong"]
-    assert lines[1][-2:] == [git(folder, "log", "-1", "--format=%cs", commits[1]), "unbuilt"]
+    assert lines[1][-4:] == [git(folder, "log", "-1", "--format=%cs", commits[1]), "Make", "it", "unbuilt"]
     assert "first wrong" in done.stdout.splitlines()[4] and done.stdout.count("first wrong") == 1
     rounds = project.rounds()
     assert not project.samestep("history", "mine@repo", "HEAD~2..HEAD").returncode and project.rounds() == rounds
