@@ -69,6 +69,7 @@ def test_headlines_rank_stock_rows_and_show_a_changed_one_beside_them():
         row("c-mended", "C", 800, changes=("A bug is avoided.",)),
         feature="A",
     )
+    assert "best stock row, in samples per second" in text
     assert "**B leads**: 2,000 img/s, 2.00" in text and "With changes, a-hacked does 4,000" in text
     assert lines["A"]["mlp"].startswith("1,000") and "; changed: 4,000" in lines["A"]["mlp"]
     assert "changed" not in lines["B"]["mlp"] and lines["C"]["mlp"].startswith("wrong; changed: 800")

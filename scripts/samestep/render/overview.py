@@ -103,6 +103,11 @@ class Overview:
         return Markup("; ".join(map(escape, filter(None, (stock, f"changed: {with_spread(changed.speed)}")))))
 
     @property
+    def counted(self) -> str:
+        """What the speeds of the table count."""
+        return " or ".join(sorted({"generated tokens" if row.entry.prompt else "samples" for row in self.rows}))
+
+    @property
     def best_speeds(self) -> list[Line]:
         """Frameworks down and models across. Those that are ever fastest come first, and reference lines last."""
         lines: list[tuple[tuple[object, ...], Line]] = []
