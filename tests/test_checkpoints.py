@@ -33,8 +33,9 @@ def save(folder, family, config=None, tensors=None, dtype=np.float32):
     return folder
 
 
-def cell_of(folder, runner="torch", **keys):
-    (cell,) = cells_of(runners=runner, models="n", networks={"n": {"checkpoint": str(folder), **keys}})
+def cell_of(folder, runner="torch", precision="fp32", **keys):
+    networks = {"n": {"checkpoint": str(folder), **keys}}
+    (cell,) = cells_of(runners=runner, models="n", precision=precision, networks=networks)
     return cell
 
 
@@ -228,4 +229,13 @@ def test_a_runner_computes_a_checkpoint(tmp_path, log, runner, family, task):
     if cell.outcome:
         pytest.skip(cell.outcome.reason)
     entry = measure(cell, log)
+    assert entry.status == "ok", entry.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("runner", "precision"), [("transformers", "bf16"), ("transformers", "fp16"), ("torch", "bf16")]
+)
+def test_a_checkpoint_generates_in_reduced_precision(tmp_path, log, runner, precision):
+    entry = measure(cell_of(save(tmp_path / "model", "llama"), runner, precision), log)
     assert entry.status == "ok", entry.reason

@@ -131,7 +131,7 @@ def test_a_backend_of_pytorch_saves_the_unbiased_running_variance(name, log):
         case(name, precision, name in FIRST_OF_FOLDER)
         for name, runner in ON_CPU.items()
         for precision in runner.setups["cpu"].precisions
-        if precision != "fp32"
+        if precision != "fp32" and not runner.setups["cpu"].only_checkpoints
     ],
 )
 def test_reduced_precision(name, precision, log):

@@ -32,7 +32,8 @@ def test_one_command_trains_real_mnist_and_writes_the_csv_and_the_report(project
     assert (rows["sklearn", "mlp"]["rank"], rows["numpy", "mlp"]["rank"]) == ("1", "")
     # Two rounds on a noisy machine may leave an interval too wide to show.
     empty = {name for name, value in rows["sklearn", "mlp"].items() if not (value or name.endswith(("_low", "_high")))}
-    assert empty <= {"reason", "peak_share", "device_mb", "notes", "tokens_per_s", "differs", "changes"}
+    of_generating = {"first_token_ms", "bandwidth_gb_s", "bandwidth_share"}
+    assert empty - of_generating <= {"reason", "peak_share", "device_mb", "notes", "tokens_per_s", "differs", "changes"}
     assert rows["numpy", "mlp"]["dataset"] == "mnist" and not rows["sklearn", "cnn"]["imgs_per_s"]
     assert "3/3 cells checked" in done.stderr and "sklearn cnn cpu: unsupported: it has no conv" in done.stderr
     assert "| 1 | sklearn |" in all_pages(project.folder)
