@@ -12,7 +12,6 @@ use std::borrow::Cow;
 use std::f64::consts::FRAC_1_SQRT_2;
 
 #[derive(Module, Debug)]
-#[expect(clippy::large_enum_variant, reason = "a box is not a module")]
 pub enum Layer {
     Dense(Linear),
     Conv(Conv2d),
