@@ -20,6 +20,8 @@ import psutil
 import pytest
 
 from samestep import paths
+from samestep.analyse.comparison import Comparison, SideResult
+from samestep.analyse.profiles import Change, Time
 from samestep.data.files import IDX_NAMES
 from samestep.errors import CellError
 from samestep.hardware.devices import Hardware
@@ -35,6 +37,7 @@ from samestep.store.entries import Conditions, Entry, make_entry
 from samestep.store.log import Log, as_text, events_of, records_lock
 from samestep.store.records import read_record
 from samestep.store.rounds import Parity, Round, Training, Visit
+from samestep.workflow.comparison import keep
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -178,6 +181,23 @@ def with_visits(entry, **changes):
         for round_ in entry.rounds
     ]
     return entry.model_copy(update={"rounds": tuple(rounds)})
+
+
+def with_rounds(entry, **changes):
+    """The entry, with these changes to every round."""
+    return entry.model_copy(update={"rounds": tuple(round_.model_copy(update=changes) for round_ in entry.rounds)})
+
+
+def keep_comparison(a, b, ratio, moved_us=None, model="cnn"):
+    """Leaves an answer as `samestep compare` does."""
+    sides = [SideResult(name=name, version="1", source="", parity=1, imgs_per_s=100) for name in (a, b)]
+    answer = Comparison(
+        **{"verdict": "faster" if ratio > 1 else "slower", "ratio": ratio, "ratio_low": ratio - 0.05},
+        **{"ratio_high": ratio + 0.05, "margin": 0.03, "heats": 4, "busy_heats": 0, "seconds": 9, "model": model},
+        **{"device": "cpu", "processor": "Some cpu", "unit": "img/s", "a": sides[0], "b": sides[1], "inherited": {}},
+        operations=[Change.of(name, 1e-3, Time(us / 1e6, 1e-12, 3)) for name, us in (moved_us or {}).items()],
+    )
+    keep([answer], paths.COMPARISONS / f"{len(list(paths.COMPARISONS.glob('*'))):03}.json")
 
 
 def made_up(runner, speeds, *, day=0, device="cpu", status="ok", entry=None, **conditions):

@@ -6,7 +6,7 @@ from samestep import paths
 from samestep.errors import UserError
 from samestep.plan.manifests import find_runners
 from samestep.render.report import write_report
-from support import around, cells_of, made_up, plant, tables_in, write_record
+from support import around, cells_of, made_up, plant, tables_in, with_rounds, write_record
 
 
 @pytest.mark.parametrize(
@@ -69,21 +69,34 @@ def test_headlines_rank_stock_rows_and_show_a_changed_one_beside_them():
         row("c-mended", "C", 800, changes=("A bug is avoided.",)),
         feature="A",
     )
-    assert "best stock row, in samples per second" in text
-    assert "**B leads**: 2,000 img/s, 2.00" in text and "With changes, a-hacked does 4,000" in text
-    assert lines["A"]["mlp"].startswith("1,000") and "; changed: 4,000" in lines["A"]["mlp"]
-    assert "changed" not in lines["B"]["mlp"] and lines["C"]["mlp"].startswith("wrong; changed: 800")
-    assert "| 1,000 by a |" in text and "| a-hacked | A loop is \\<b\\>unrolled\\</b\\>. |" in text
+    assert "**B is fastest.** It does 2,000 images a second. Next is A, at 0.50" in text
+    assert "a-hacked reaches 2.00" in text
+    cells = {name: line["mlp"].replace("\N{MULTIPLICATION SIGN}", "") for name, line in lines.items()}
+    assert (cells["A"], cells["B"], cells["C"]) == ("0.50 (changed: 2.00)", "**1.00**", "wrong (changed: 0.40)")
+    assert "| 1,000 img/s by a |" in text and "| **a-hacked** | A loop is \\<b\\>unrolled\\</b\\>. |" in text
     assert "| a-hacked (changed) |" in paths.LINKED_PAGES["tables"].read_text().replace("*", "")
 
 
 def test_a_framework_is_ranked_by_its_own_kernels():
     _, lines = report(row("a", "A", 1000), row("a-on-b", "A", 1900, built_on="B"), row("b", "B", 2000))
-    assert lines["A"]["mlp"].startswith("1,000") and "1,900" in lines["A (on B)"]["mlp"]
+    assert lines["A"]["mlp"].startswith("0.50") and "0.95" in lines["A (on B)"]["mlp"]
 
 
 def test_a_wrong_row_links_the_script_that_shows_its_bug():
     text, _ = report(row("candle", "candle", 1, model="cnn", status="wrong"), row("b", "B", 2000, model="cnn"))
-    assert "[candle-max-pool](findings.md#candle-max-pool)" in text
+    assert "is scaled down](findings.md#candle-max-pool)" in text
     page = paths.LINKED_PAGES["findings"].read_text()
     assert '<a id="candle-max-pool">' in page and (paths.FINDINGS / "candle-max-pool.rs").read_text() in page
+
+
+def test_bugs_are_listed_apart_from_rounding_and_conventions():
+    passed = made_up("a", around(1)).rounds[0].parity
+    rounds = with_rounds(row("b", "B", 900), parity=passed.model_copy(update={"score": 70, "rounding": "in float64"}))
+    follows = with_rounds(row("c", "C", 800), parity=passed.model_copy(update={"conventions": {"x": "See its docs."}}))
+    text, _ = report(
+        row("a", "A", 1, status="wrong", reason="w is off by 2: parity 9e+03, limit 16; frozen"), rounds, follows
+    )
+    bugs, others = (part.partition("\n#")[0] for part in text.split("\n### ")[1:])
+    assert "| a | mlp | w is off by 2; frozen |" in bugs and "| b |" not in bugs and "| c |" not in bugs
+    assert "- b: the mathematics is right" in others and "- c: the framework documents" in others
+    assert "See its docs." in others

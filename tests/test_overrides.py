@@ -79,7 +79,7 @@ def test_a_value_stays_text_and_wins_over_the_manifest_and_the_shell(monkeypatch
     assert [given[name] for name in ("RLX_A", "LD_LIBRARY_PATH", "OMP_NUM_THREADS")] == [value, "x", "7"]
     (row,) = make_rows([made_up("rlx", around(1), entry={"overrides": f"+RLX_A={value}"})])
     words = shlex.split(command([row], find_runners()))
-    assert load_settings(parse_assignments(words[4:])).runners == (f"rlx+RLX_A={value}",)
+    assert load_settings(parse_assignments(words[5:])).runners == (f"rlx+RLX_A={value}",)
 
 
 def test_paths_in_values_are_not_recorded_and_their_rows_stay_apart():

@@ -14,7 +14,7 @@ from samestep.render import drawing, sections, survey
 from samestep.render.report import render
 from samestep.store.records import read_record
 from samestep.workflow.publishing import is_up_to_date, publish
-from support import all_pages, around, made_up, tables_in, write_record
+from support import all_pages, around, keep_comparison, made_up, tables_in, with_rounds, write_record
 
 RLX = {"framework": "RLX"}
 PROSE = """# Our page
@@ -46,14 +46,40 @@ def records(own_folder, monkeypatch):
 def test_the_featured_framework_is_in_every_table_with_its_wins_and_losses(name):
     publish(feature=name)
     best, standings, *others = tables_in(paths.REPORT.read_text())
-    assert [(x["model"], x["it is"], x["against all rivals"]) for x in standings] == [
-        ("mlp", "slower", "slower in 6"),
-        ("cnn", "faster", "faster in 6"),
+    assert [(x["model"], x["verdict"], x["among all rivals"]) for x in standings] == [
+        ("mlp", "slower", "behind 6"),
+        ("cnn", "faster", "ahead of 6"),
         ("gpt", "", ""),
     ]
-    assert standings[2]["its best"] == "wrong" and len(others) == 5
-    assert all("**rlx**" in str(table).lower() for table in (best, *others))
+    assert standings[2]["its best"] == "wrong" and "RLX is fastest on cnn. It does best on cnn, at 2.00" in all_pages()
+    everyones = [table for table in (best, *others) if {"framework", "what goes wrong"} & table[0].keys()]
+    assert len(everyones) == 6 and all("**rlx**" in str(table).lower() for table in everyones)
     assert is_up_to_date((), name) and not is_up_to_date(())
+
+
+def test_the_featured_page_has_its_variants_their_commands_what_moved_and_its_workarounds():
+    def variant(name, speed, conv_s, study="", **more):
+        entry = made_up(name, around(speed), model="cnn", entry=RLX | {"study": study} | more)
+        return with_rounds(entry, operations={"Conv2D": conv_s, "Relu": 1e-4} if study else {})
+
+    fused = {"contrast": ("rlx", "fusion"), "changes": ("A kernel is fused by hand.",)}
+    profiled = variant("rlx", 1400, 9e-3, "profile"), variant("rlx-fused", 2800, 4e-3, "profile", **fused)
+    write_record(paths.RECORDS / "b.jsonl", variant("rlx-fused", 2800, 0, **fused), *profiled)
+    keep_comparison("rlx", "rlx+RLX_FAST=1", 1.25, {"Pool2D": -300})
+    keep_comparison("torch", "torch+X=1", 1.25, {"aten::mm": -300})
+    publish(feature="RLX")
+    text = paths.REPORT.read_text()
+    lines = [line for table in tables_in(text) for line in table]
+    assert any(
+        x.get("runner") == "rlx-fused (changed)" and x.get("model") == "cnn" and "2,800" in x["speed"] for x in lines
+    )
+    (pair,) = (line for line in lines if "after" in line)
+    assert (pair["before"], pair["after against before"][:4], pair["verdict"]) == ("rlx", "2.00", "faster")
+    moved = [(line["operation"], line["change"]) for line in lines if "operation" in line]
+    assert moved == [("Conv2D", "-5,000"), ("Relu", "+0.0"), ("Pool2D", "-300")]
+    assert "- rlx on mlp: `samestep compare r5 rlx --margin 5 --config models=mlp threads=2" in text
+    assert "- rlx on gpt: `samestep check rlx " in text and "| **rlx-fused** | A kernel is fused by hand. |" in text
+    assert "[RLX: attention without biases" in text and "No row of RLX" not in text
 
 
 def test_a_framework_that_is_unknown_or_unmeasured_is_said_to_be():
@@ -71,7 +97,7 @@ def test_prose_is_set_into_the_report_each_time_and_its_file_is_left_alone(encod
     publish()
     text, page = paths.REPORT.read_text(), paths.PAGE.read_text()
     assert "\n# Our page\n\nWhy we keep it, with {{ braces }}, a *stress*" in text
-    assert "\n## What the check found\n\nWe have reported these.\n\nAgainst" in text
+    assert "\n## What the check found\n\nWe have reported these.\n\nEach result" in text
     assert "\n## Plans\n\n```\n## no heading\n```\n" in text and text.count("We have reported") == 1
     assert "<em>stress</em> and &lt;script&gt;" in page and paths.PROSE.read_bytes() == saved
     paths.PROSE.write_text("## Studies\n\nNone yet.")
@@ -185,4 +211,4 @@ def test_one_command_measures_the_matrix_and_the_studies_and_publishes_the_recor
     assert len(list(project.folder.glob("results/studies/*.csv"))) == 8
     assert any(project.folder.glob("reports/records/*.jsonl")) and not any(project.folder.glob("results/records/*"))
     assert "cells checked" not in project.matrix(runners="numpy").stderr  # its own records still count
-    assert "arithmetic catches up" in (project.folder / paths.REPORT).read_text()
+    assert "Arithmetic outweighs overhead" in (project.folder / paths.REPORT).read_text()

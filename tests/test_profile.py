@@ -51,7 +51,7 @@ def test_layers_are_sorted_by_what_the_best_other_framework_would_save():
     first = analyse_study("layers", rows)[0]
     assert (first["runner"], first["model"], first["layer"], first["best_other"]) == ("a", "net", "dense1", "b")
     sentences = {answer(study, rows, Frameworks("A")).sentence for study in ("layers", "profile")}
-    assert len(sentences) == 1 and sentences.pop().startswith("a has most to win in dense1 of net")
+    assert len(sentences) == 1 and sentences.pop().startswith("In a, start with dense1 of net")
 
 
 def profiled(*profiles):

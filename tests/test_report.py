@@ -38,10 +38,12 @@ def test_records_of_two_hosts_merge_and_give_each_status_cell():
     )
     text = report(made_up("jax", around(50), entry=JAX), made_up("jax", around(70), device="metal", entry=JAX))
     lines = text.partition("## What has run where")[2].partition("\n## ")[0].splitlines()
+    assert "| framework | CPU | Metal | CUDA |" in lines and "TensorFlow" not in "".join(lines)
+    lines = paths.LINKED_PAGES["runners"].read_text().partition("\n## ")[0].splitlines()
     cells = {line.split(" | ")[0][2:]: line[:-2].split(" | ")[1:] for line in lines if line.startswith("| ")}
     assert cells["PyTorch"] == ["**verified**", "not run", "-", "-", "**verified**", "not run", "-"]
     assert cells["JAX"] == ["**verified**", "**verified**", "-", "-", "wrong", "not run", "-"]
-    assert cells["TensorFlow"][0] == "not run" and "- **BNNS**, on cpu: " in text
+    assert cells["TensorFlow"][0] == "not run" and "- **BNNS.** " in text
     assert "## Some cuda, on rig" in text and re.search(r"torch \| cuda \| 300 \| 100 \| 3.00.* faster", text)
     table = pd.read_csv("results/all.csv")
     assert len(table) == 5 and set(table["rank"].dropna()) == {1}
@@ -49,8 +51,8 @@ def test_records_of_two_hosts_merge_and_give_each_status_cell():
 
 def test_the_command_names_the_runners_unless_they_are_the_usual_ones():
     usual = [made_up(cell.runner, [1]) for cell in cells_of(models="mlp")]
-    assert "--config models=mlp threads=2 rounds=1`" in report(*usual)
-    assert "--config runners=jax,torch models=mlp" in report(made_up("torch", [1]), made_up("jax", [1]))
+    assert "--config rounds=1 models=mlp threads=2`" in report(*usual)
+    assert "--config runners=jax,torch rounds=1 models=mlp" in report(made_up("torch", [1]), made_up("jax", [1]))
 
 
 def test_a_cell_that_never_started_stands_in_the_table_of_the_others():
@@ -71,7 +73,9 @@ def test_a_study_from_other_days_than_the_headline_says_when(day, dated):
     study = [made_up(name, around(100), day=day, entry={"study": "staging", "method": 1}) for name in "ab"]
     pages = report(made_up("a", around(200), day=4), made_up("b", around(100), day=5), *study)
     date = study[0].date.date().isoformat()
-    assert (f"** Measured {date}." in paths.REPORT.read_text()) == dated and f", {date}, by the first release" in pages
+    assert (
+        f"This was measured {date}." in paths.REPORT.read_text()
+    ) == dated and f", {date}, by the first release" in pages
 
 
 @pytest.mark.parametrize(
@@ -87,7 +91,9 @@ def test_which_host_answers_a_study(verified, own, answers):
     write_record(paths.RECORDS / "alpha.jsonl", made_up("a", around(200)), *studies["alpha"], *studies["beta"])
     write_report(studies.get(own, ()))
     text = paths.REPORT.read_text()
-    assert "(alpha)" in text.partition("## ")[0] and ("On Some cpu, beta:" in text) == (answers == "beta")
+    assert "(alpha)" in text.partition("## ")[0] and ("This was measured on Some cpu, on beta." in text) == (
+        answers == "beta"
+    )
 
 
 def test_a_study_s_figure_tells_a_shuffled_pair_from_an_unshuffled_one():
@@ -95,12 +101,12 @@ def test_a_study_s_figure_tells_a_shuffled_pair_from_an_unshuffled_one():
     report(*(made_up(name, around(100), shuffle=x, entry=own) for name, own in entries.items() for x in (True, False)))
     (figure,) = paths.FIGURES.glob("*staging-answer.svg")
     labels = [text for text in ElementTree.parse(figure).getroot().itertext() if " on mlp" in text]
-    assert len(set(labels)) == 4 and "b over a on mlp, unshuffled" in labels
+    assert len(set(labels)) == 4 and "b against a on mlp, unshuffled" in labels
 
 
 def test_an_interval_that_says_nothing_is_not_printed():
     pages = report(made_up("a", [1000, 30]), made_up("b", [300, 9]))
-    assert "Undecided between A and B: 173 img/s, 3.33\N{MULTIPLICATION SIGN} the 52.0 of B." in pages
+    assert "between A and B. A does 173 images a second, and B 0.30\N{MULTIPLICATION SIGN} that." in pages
     assert not re.search(r"\d to \d", pages) and pd.read_csv("results/all.csv")["speed_low"].isna().all()
 
 
@@ -178,7 +184,24 @@ def test_a_control_character_stays_text_in_a_figure():
 
 def test_reference_lines_alone_are_named_with_their_speed():
     text = report(made_up("numpy", around(200), entry={"reference_line": True}))
-    assert "numpy does 200 ±2% img/s." in text and "No row has a result" not in text
+    assert "numpy does 200 images a second." in text and "No row has a result" not in text
+
+
+def test_a_figure_that_a_page_may_link_stays_for_as_long_as_its_host_has_records():
+    write_record(published := paths.PUBLISHED_RECORDS / "a.jsonl", *(made_up(x, around(1), host="rig") for x in "ab"))
+    write_report()
+    (figure,) = paths.FIGURES.glob("*leaders.svg")
+    drawn = figure.read_bytes()
+    write_report([made_up(name, around(2)) for name in "ab"])
+    assert figure.name not in paths.REPORT.read_text() and figure.read_bytes() == drawn
+    published.unlink()
+    write_report([made_up(name, around(2)) for name in "ab"])
+    assert not figure.exists()
+
+
+def test_every_picture_that_the_readme_shows_is_there():
+    pictures = re.findall(r"!\[.*?\]\((.*?)\)", (paths.WORKFLOW / "README.md").read_text())
+    assert pictures and all((paths.WORKFLOW / picture).is_file() for picture in pictures)
 
 
 def test_the_same_records_give_the_same_bytes():
@@ -199,7 +222,10 @@ def test_the_width_study_recovers_overhead_rate_and_flips():
     assert (light["overhead_us"], light["sustained_gflops"]) == pytest.approx((100, 102.3), rel=0.01)
     assert abs(light["left_out_error_percent"]) < 0.1 and strong["compute_bound_from"] == 1000
     assert strong["flips"] == "overtakes light between 128 and 512"
-    assert "128, strong is overhead-bound and light is compute-bound.\n" in report(*entries)
+    assert (
+        "Arithmetic outweighs overhead from a width of 25 in light and 1,000 in strong. At the usual width of 128, "
+        "overhead is 16% to 89% of a step. Light is fastest at widths of 32 and 128, and Strong at widths of 512, "
+    ) in report(*entries)
 
 
 @pytest.mark.parametrize(("speed", "steps"), [(256, 20), (64, "never"), (128, "not shown")])

@@ -21,6 +21,7 @@ LOGS = RESULTS / "logs"
 REPORTS = Path("reports")
 STATE = Path(".snakemake", "samestep")  # what runs remember of each other; deleting it loses no measurement
 PUBLISHED_RECORDS = REPORTS / "records"
+PUBLISHED_COMPARISONS = REPORTS / "comparisons"
 FIGURES = REPORTS / "figures"
 REPORT = REPORTS / "frameworks-and-backends.md"
 PAGE = REPORTS / "index.html"

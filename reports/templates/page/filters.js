@@ -15,12 +15,24 @@ function addressOf(state) {
   return "#" + new URLSearchParams(Object.entries(state).filter(([, value]) => value));
 }
 
-function go(changes) {
-  history.pushState(null, "", location.pathname + addressOf({...readState(), ...changes}));
+/** Changes the state. With `replacing`, the change joins the last one, and Back undoes both. */
+function go(changes, replacing = false, mark = null) {
+  history[replacing ? "replaceState" : "pushState"](mark, "", location.pathname + addressOf({...readState(), ...changes}));
   draw();
 }
 
-/** A host's data, which is parsed when it is first shown. */
+function openRow(row) {
+  go({row: row.id}, false, "opened here");
+}
+
+/** Closing a row takes back its opening, so that Back does not open it again. */
+function closeRow() {
+  if (dialog.open || !readState().row) return;
+  if (history.state === "opened here") history.back();
+  else go({row: ""}, true);
+}
+
+/** Gives a host's data, which is parsed when it is first shown. */
 function hostData(at) {
   if (!hosts.has(at)) {
     const read = name => JSON.parse(document.getElementById(`${name}-${at}`).textContent), data = read("host");
@@ -33,33 +45,43 @@ function hostData(at) {
   return hosts.get(at);
 }
 
-/** Fills a filter. A value from the address stays on offer even if nothing has it. */
-function offer(name, values, chosen, empty) {
-  const options = [...new Set([...values, chosen])].filter(Boolean).map(value => new Option(value, value));
-  form.elements[name].replaceChildren(...(empty ? [new Option(empty, "")] : []), ...options);
-  form.elements[name].value = chosen;
+const placeOfHost = state => state.host ? about.hosts.findIndex(host => host.name === state.host) : 0;
+const options = values => [...new Set(values)].filter(Boolean).map(value => new Option(value, value));
+const sorted = values => d3.sort(values, value => value.toLowerCase());
+
+/** Fills a menu. A value from the address stays on offer even if nothing has it. */
+function offer(name, chosen, ...choices) {
+  const menu = form.elements[name];
+  menu.replaceChildren(...choices.flat().filter(Boolean));
+  if (![...menu.options].some(option => option.value === chosen)) menu.append(new Option(chosen.replace(OF_A_FRAMEWORK, "") || "all", chosen));
+  menu.value = chosen;
+}
+
+function fillMenus(data, state) {
+  const inTable = data.contests.filter(contest => contest.study === state.study), rows = inTable.flatMap(contest => contest.rows);
+  const measured = rows.filter(row => row.speed), frameworks = sorted(new Set(measured.map(row => row.framework)));
+  offer("host", state.host || about.hosts[0].name, about.hosts.map(host => new Option(`${host.processors.join(" and ")} (${host.name})`, host.name)));
+  offer("study", state.study, data.contests.some(contest => !contest.study) && new Option("none", ""), options(data.contests.map(contest => contest.study)));
+  offer("device", state.device, new Option("all", ""), options(about.hosts.flatMap(host => host.devices)));
+  offer("model", state.model, new Option("all", ""), options(inTable.map(contest => contest.model)));
+  offer("framework", state.framework, new Option("all", ""), options(sorted(rows.map(row => row.framework))));
+  offer("baseline", state.baseline, new Option("fastest", ""),
+    element("optgroup", {label: "A framework's best"}, frameworks.map(name => new Option(name, OF_A_FRAMEWORK + name))),
+    element("optgroup", {label: "One runner"}, options(sorted(measured.map(nameOf)))));
 }
 
 function drawContests(data, state) {
-  const sorted = values => d3.sort(values, value => value.toLowerCase());
-  const inTable = data.contests.filter(contest => contest.study === state.study), rows = inTable.flatMap(contest => contest.rows);
-  const wanted = part => ["device", "framework"].every(key => !state[key] || part[key] === state[key]);
-  const ofModel = part => !state.model || part.model === state.model;
-  const found = inTable.filter(contest => ofModel(contest) && contest.rows.some(wanted)), contests = found.slice(0, MOST_CONTESTS);
-  offer("study", data.contests.map(contest => contest.study), state.study, "matrix");
-  offer("device", rows.map(row => row.device), state.device, "all");
-  offer("model", inTable.map(contest => contest.model), state.model, "all");
-  offer("framework", sorted(rows.map(row => row.framework)), state.framework, "all");
-  offer("baseline", sorted(contests.flatMap(contest => contest.rows.filter(row => row.speed).map(nameOf))), state.baseline, "fastest");
-
+  const ofModel = part => !state.model || part.model === state.model, onDevice = part => !state.device || part.device === state.device;
+  const found = data.contests.filter(contest => contest.study === state.study && ofModel(contest) && contest.rows.some(onDevice));
+  const contests = found.slice(0, MOST_CONTESTS);
   const more = found.length > contests.length && `Choose a model to see the other ${found.length - contests.length} tables.`;
-  const said = contests.length ? answers(contests, state) : [element("p", {}, "No row matches these filters. ", element("a", {href: "#"}, "Clear them"))];
-  document.getElementById("answers").replaceChildren(...said, more || "");
+  const nothing = element("p", {}, "No row matches these filters. ", element("a", {href: "#"}, "Clear them"));
+  document.getElementById("answers").replaceChildren(...(contests.length ? answers(contests, state, data.answers[state.study]) : [nothing]), more || "");
   const main = document.getElementById("contests"), detailed = state.model || contests.length === 1;
   main.className = detailed ? "" : "cards";
   main.replaceChildren(...contests.map(contest => (detailed ? inFull : card)(contest, state)));
-  const histories = data.histories.filter(part => ofModel(part) && wanted(part)).slice(-MOST_CONTESTS);
-  document.getElementById("histories").replaceChildren(...revisions(histories));
+  const histories = data.histories.filter(part => ofModel(part) && onDevice(part) && (!state.framework || part.framework === state.framework));
+  document.getElementById("histories").replaceChildren(...revisions(histories.slice(-MOST_CONTESTS)));
   drawCharts(document.body);
 }
 
@@ -72,16 +94,21 @@ function drawDetails(data, id) {
   drawCharts(dialog);
 }
 
+/** Gives the study to show. A host that has no matrix shows its first study. */
+function tableOf(data, study) {
+  return study || data.contests.some(contest => !contest.study) ? study : data.contests[0]?.study ?? "";
+}
+
 function draw() {
-  const state = readState(), at = state.host ? about.hosts.indexOf(state.host) : 0;
+  const state = readState(), at = placeOfHost(state);
   if (at > 0 && document.readyState === "loading") return document.addEventListener("DOMContentLoaded", draw);
-  const data = at < 0 ? {contests: [], histories: []} : hostData(at);
-  if (!state.study && !data.contests.some(contest => !contest.study)) state.study = data.contests[0]?.study ?? "";
+  const data = at < 0 ? {contests: [], answers: {}, histories: []} : hostData(at);
+  state.study = tableOf(data, state.study);
   if (!state.row) dialog.close();
   const view = JSON.stringify([{...state, row: ""}, document.body.clientWidth]);
   if (view !== drawn) {
     const focused = document.activeElement.id;
-    offer("host", about.hosts, state.host || about.hosts[0]);
+    fillMenus(data, state);
     drawContests(data, {...state, row: ""});
     document.getElementById(focused)?.focus({preventScroll: true});
     drawn = view;
@@ -89,10 +116,35 @@ function draw() {
   drawDetails(data, state.row);
 }
 
-// Another host or table has other models and rows, so those filters start afresh.
-const RESETS = {host: ["study", "device", "model", "baseline"], study: ["model", "baseline"]};
-form.onchange = ({target}) => go({[target.name]: target.value, ...Object.fromEntries((RESETS[target.name] ?? []).map(key => [key, ""]))});
-dialog.onclose = () => !dialog.open && readState().row && go({row: ""});
-addEventListener("hashchange", draw);
+/** Gives the state after a choice. A device leads to a host that has it, and filters that would leave nothing are dropped. */
+function afterChoosing(name, value) {
+  const state = {...readState(), [name]: value};
+  if (!["host", "device", "study"].includes(name)) return state;
+  if (name === "device" && value && !about.hosts[placeOfHost(state)]?.devices.includes(value)) {
+    state.host = about.hosts.find(host => host.devices.includes(value))?.name ?? state.host;
+  }
+  if (placeOfHost(state) < 0) return state;
+  const data = hostData(placeOfHost(state));
+  if (!data.contests.some(contest => contest.study === state.study)) state.study = "";
+  const contests = data.contests.filter(contest => contest.study === tableOf(data, state.study));
+  if (!contests.some(contest => contest.model === state.model)) state.model = "";
+  if (name !== "device" && !contests.some(contest => contest.rows.some(row => row.device === state.device))) state.device = "";
+  return state;
+}
+
+// Stepping through a closed menu with the keys changes it at each key, but is one choice.
+let stepped = null, byKey = false;
+form.onkeydown = () => byKey = true;
+form.onpointerdown = () => byKey = false;
+form.addEventListener("focusout", () => stepped = null);
+form.onchange = ({target}) => {
+  go(afterChoosing(target.name, target.value), byKey && stepped === target);
+  stepped = byKey ? target : null;
+};
+dialog.onclose = closeRow;
+addEventListener("popstate", () => {
+  stepped = null;
+  draw();
+});
 addEventListener("resize", draw);
 draw();

@@ -19,6 +19,7 @@ class Coverage(NamedTuple):
     devices: dict[Device, str]
     runners: list[str]
     never_run: list[str]  # runners with no verdict in any record
+    selected: frozenset[Device]  # those for which a record has a row, whatever became of it
 
 
 def _status(runners: Sequence[Runner], entries: Sequence[Entry], device: Device) -> str:
@@ -40,8 +41,18 @@ def coverage(runners: Mapping[str, Runner], entries: Sequence[Entry]) -> list[Co
         own, seen = written.get(framework, []), recorded.get(framework, [])
         names = list(dict.fromkeys([x.name for x in own if x.setups] + [x.runner for x in seen if x.rounds]))
         never_run = [name for name in names if not any(x.rounds for x in seen if x.runner == name)]
-        lines.append(Coverage(framework, {device: _status(own, seen, device) for device in DEVICES}, names, never_run))
+        statuses = {device: _status(own, seen, device) for device in DEVICES}
+        lines.append(Coverage(framework, statuses, names, never_run, frozenset(entry.device for entry in seen)))
     return lines
+
+
+def without_the_unselected(lines: Sequence[Coverage], featured: str) -> list[Coverage]:
+    """Leaves out the frameworks and devices that no run has selected, if that is so of most frameworks."""
+    selected = [line for line in lines if line.selected or line.framework == featured]
+    if 2 * len(selected) >= len(lines):
+        return list(lines)
+    devices = [device for device in DEVICES if any(device in line.selected for line in lines)]
+    return [line._replace(devices={device: line.devices[device] for device in devices}) for line in selected]
 
 
 def pins(runners: Mapping[str, Runner], device: Device, platform: Platform) -> dict[str, list[str]]:

@@ -96,6 +96,18 @@ def operations_moved(a: Entry, b: Entry) -> list[Change]:
     return _largest_first(changes)
 
 
+def operations_apart(a: Entry, b: Entry) -> list[Change]:
+    """Joins the profiles of two rows that were not timed against each other."""
+    of_a, of_b = ([round_.operations for round_ in entry.rounds if round_.operations] for entry in (a, b))
+    if not (of_a and of_b):
+        return []
+    changes = []
+    for name in sorted({name for profile in (*of_a, *of_b) for name in profile}):
+        before, after = (Time.mean_of([profile.get(name, 0) for profile in own]) for own in (of_a, of_b))
+        changes.append(Change.of(name, before.seconds, after.less(before)))
+    return _largest_first(changes)
+
+
 class LayerCost(NamedTuple):
     """What one layer adds to a step."""
 

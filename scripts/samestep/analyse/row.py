@@ -115,6 +115,18 @@ class Row:
         return self.first.first_step_s if self.first and self.speed else None
 
     @property
+    def to_first_step_s(self) -> float | None:
+        """From starting the process to the end of its first step, with all compilation."""
+        if not (self.first and self.first_step_s):
+            return None
+        return (self.first.startup_s or 0) + self.first_step_s
+
+    @property
+    def memory_mb(self) -> float | None:
+        """The peak of the memory that limits it: the process's on a CPU, and else the device's."""
+        return self.typical("peak_rss_mb" if self.entry.device == "cpu" else "device_mb")
+
+    @property
     def to_target_s(self) -> float | None:
         """From starting the process until the target accuracy, with all compilation."""
         first, training = self.first, self.training

@@ -56,14 +56,14 @@ def _width(rows: Sequence[Row]) -> Iterator[Line]:
     for own in everyone:
         line: Line = {name: value for name, value in _which(own[0]).items() if name not in unshown}
         line["widths"] = len(own)
-        if len(own) >= 3:
+        if len(own) >= width.LEAST_WIDTHS:
             whole, widest, left_out = width.fit(own), own[-1], own[len(own) // 2]
             flop_per_unit = widest.entry.flop * widest.entry.conditions.batch / width.width_of(widest)
             predicted = width.fit([row for row in own if row is not left_out]).step_s(width.width_of(left_out))
             line |= {
                 "overhead_us": _microseconds(whole.overhead_s),
                 "sustained_gflops": flop_per_unit / whole.per_unit_s / 1e9 if whole.per_unit_s else None,
-                "compute_bound_from": round(whole.overhead_s / whole.per_unit_s) if whole.per_unit_s else None,
+                "compute_bound_from": whole.break_even if whole.per_unit_s else None,
                 "left_out_width": width.width_of(left_out),
                 "left_out_error_percent": 100 * (predicted / (left_out.step_s or predicted) - 1),
             }
@@ -86,17 +86,32 @@ def _cold_start(row: Row) -> float:
     return (row.first.startup_s or 0) + (row.first.check_s or 0) if row.first else 0
 
 
+def compile_cost_s(pair: Pair) -> float:
+    return _cold_start(pair.row) - _cold_start(pair.base)
+
+
+def steps_to_repay(pair: Pair) -> int:
+    """Gives the steps after which a compiled row that is faster has made up for its compiling."""
+    return round(max(0, compile_cost_s(pair)) / (_saved_per_step(pair) or 1))
+
+
 def _compile(rows: Sequence[Row]) -> Iterator[Line]:
     for pair in pairs_of("compile", rows):
-        cost, verdict = _cold_start(pair.row) - _cold_start(pair.base), pair.row.against(pair.base)
-        repaid = {"faster": round(max(0, cost) / (_saved_per_step(pair) or 1)), "slower": "never"}
+        verdict = pair.row.against(pair.base)
+        repaid = {"faster": steps_to_repay(pair), "slower": "never"}
         yield _which(pair.row) | {
             "base": pair.base.runner,
-            "compile_s": cost,
+            "compile_s": compile_cost_s(pair),
             "speed_ratio": pair.row.over(pair.base),
             "verdict": verdict,
             "steps_to_repay": repaid.get(verdict, "not shown"),
         }
+
+
+def new_size_s(row: Row) -> float | None:
+    """Gives what a batch size costs a row the first time, beyond its step."""
+    cold = row.first.shapes if row.first and row.speed else None
+    return max(0, cold.first_pass_s / cold.sizes - cold.varying_step_s) if cold else None
 
 
 def _shapes(rows: Sequence[Row]) -> Iterator[Line]:
@@ -105,7 +120,7 @@ def _shapes(rows: Sequence[Row]) -> Iterator[Line]:
         if row.speed and row.first and (cold := row.first.shapes):
             yield _which(row) | {
                 "sizes": cold.sizes,
-                "new_size_ms": 1000 * max(0, cold.first_pass_s / cold.sizes - cold.varying_step_s),
+                "new_size_ms": 1000 * (new_size_s(row) or 0),
                 "varying_step_us": _microseconds(statistics.median(x.varying_step_s for x in measured)),
                 "fixed_step_us": _microseconds(statistics.median(x.fixed_step_s for x in measured)),
                 "time_ratio": statistics.median(x.varying_step_s / x.fixed_step_s for x in measured),

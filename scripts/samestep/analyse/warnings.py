@@ -12,8 +12,8 @@ THROTTLED = 0.02
 DRIFT = 1.2  # between the pacer's fastest and slowest tenth of rounds
 
 
-def machine_warnings(entries: Sequence[Entry], advice: bool = True) -> list[str]:
-    """Sentences about one host's entries in the matrix, or in one study. `advice` is for whoever measured them."""
+def disturbance_warnings(entries: Sequence[Entry], advice: bool = True) -> list[str]:
+    """Says what may have bent the speeds of one host's entries. `advice` is for whoever measured them."""
     measured = [entry for entry in entries if entry.status == "ok"]
     rounds = [x for entry in measured for x in entry.rounds]
     warnings = []
@@ -26,18 +26,7 @@ def machine_warnings(entries: Sequence[Entry], advice: bool = True) -> list[str]
         )
     disturbances = [visit.disturbance for x in rounds for visit in x.visits]
     if held := sum(x.throttled > THROTTLED or x.overheated for x in disturbances):
-        warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(disturbances)} visits.")
-    for own in grouped(measured, lambda entry: (entry.pacer, entry.conditions.threads)).values():
-        by_round = (visits for entry in own for visits in counted_visits(entry))
-        paced = ([one for visit in visits for one in visit.pacer_slices] for visits in by_round)
-        speeds = [rate(slices) for slices in paced if slices]
-        if len(speeds) > 2:
-            slow, *_, fast = statistics.quantiles(speeds, n=10, method="inclusive")
-            if fast / slow > DRIFT:
-                warnings.append(
-                    f"The machine drifted: the pacer's speed moved by a factor of {fast / slow:.2f} between rounds. "
-                    + ("`speed` divides that out, and `imgs_per_s` does not." if advice else "Speeds divide that out.")
-                )
+        warnings.append(f"The CPUs were throttled, by a quota or by heat, in {held} of {len(disturbances)} timings.")
     if settings := sorted({f"{name}={x.variables[name]}" for x in rounds for name in HANDICAPS if name in x.variables}):
         known = sorted({e.runner for e in measured if "openblas" in str(e.rounds[0].details).lower()})
         warnings.append(
@@ -46,6 +35,28 @@ def machine_warnings(entries: Sequence[Entry], advice: bool = True) -> list[str]
             + "."
             + advice * " Unless this host needs that for correct results, unset it and measure again."
         )
+    return warnings
+
+
+def machine_warnings(entries: Sequence[Entry], advice: bool = True) -> list[str]:
+    """Gives those warnings, and says if the machine's own speed drifted."""
+    warnings = disturbance_warnings(entries, advice)
+    measured = (entry for entry in entries if entry.status == "ok")
+    for own in grouped(measured, lambda entry: (entry.pacer, entry.conditions.threads)).values():
+        by_round = (visits for entry in own for visits in counted_visits(entry))
+        paced = ([one for visit in visits for one in visit.pacer_slices] for visits in by_round)
+        speeds = [rate(slices) for slices in paced if slices]
+        if len(speeds) > 2:
+            slow, *_, fast = statistics.quantiles(speeds, n=10, method="inclusive")
+            if fast / slow > DRIFT:
+                warnings.append(
+                    f"The machine drifted: its own speed moved by a factor of {fast / slow:.2f} during the run. "
+                    + (
+                        "`speed` corrects for that, and `imgs_per_s` does not."
+                        if advice
+                        else "Speeds correct for that."
+                    )
+                )
     return warnings
 
 

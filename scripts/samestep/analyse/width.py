@@ -8,6 +8,8 @@ import numpy as np
 
 from samestep.analyse.rows import Row, grouped
 
+LEAST_WIDTHS = 3  # for a fit
+
 
 class Fit(NamedTuple):
     overhead_s: float
@@ -15,6 +17,11 @@ class Fit(NamedTuple):
 
     def step_s(self, hidden: int) -> float:
         return self.overhead_s + self.per_unit_s * hidden
+
+    @property
+    def break_even(self) -> int:
+        """The width at which the arithmetic takes as long as the overhead."""
+        return max(1, round(self.overhead_s / self.per_unit_s))
 
 
 def width_of(row: Row) -> int:

@@ -1,5 +1,6 @@
 """The figures of the short report, which print the values that its sentences cite."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ from samestep.render import drawing
 from samestep.render.drawing import BLUE, GREEN, INK, ORANGE, list_down, log_ticks, reach
 from samestep.render.text import number
 
-RATIO = "speed over the base's, with 99% intervals"
+RATIO = "speed with the change, over that without; the lines are 99% intervals"
 _LEADERS = 4
+_MOST_ACROSS = 4
 
 
 class Point(NamedTuple):
@@ -33,21 +35,24 @@ def _panel(axes: Any, title: str, contest: Sequence[Row], frameworks: Frameworks
         assert row.speed
         colour = GREEN if frameworks.features(row) else INK if rows[0].beats(row) else BLUE
         axes.barh(at, row.speed.value, 0.26, xerr=reach(row.speed), color=colour, ecolor=ORANGE, capsize=2)
-        axes.text(0, at - 0.24, f"{frameworks.name(row)[:20]} {number(row.speed.value)}", fontsize=9, clip_on=True)
+        axes.text(0, at - 0.24, f"{frameworks.name(row)[:24]} {number(row.speed.value)}", fontsize=9, clip_on=True)
     axes.set_title(f"{title[:24]}, {contest[0].entry.unit}", loc="left", fontsize="medium", fontweight="bold")
     axes.set_ylim(max(len(rows), _LEADERS + bool(frameworks.featured)) - 0.7, -0.8)
     axes.set_xlim(0, 1.25 * rows[0].speed.value if rows and rows[0].speed else 1)
-    axes.set_axis_off()
 
 
 def leaders(contests: Mapping[str, Sequence[Row]], frameworks: Frameworks) -> str:
-    """The fastest frameworks of each contest. Those that the first one beats are grey."""
+    """Draws the fastest frameworks of each contest. Those that the first one beats are grey."""
+    down = math.ceil(len(contests) / _MOST_ACROSS)
+    across = math.ceil(len(contests) / down)
 
     def draw(panels: Any) -> None:
-        for axes, (title, contest) in zip(np.atleast_1d(panels), contests.items(), strict=True):
+        for axes in np.ravel(panels):
+            axes.set_axis_off()
+        for axes, (title, contest) in zip(np.ravel(panels), contests.items(), strict=False):
             _panel(axes, title, contest, frameworks)
 
-    return drawing.svg(1.7 + 0.3 * bool(frameworks.featured), draw, max(3, 1.85 * len(contests)), len(contests))
+    return drawing.svg(down * (1.7 + 0.3 * bool(frameworks.featured)), draw, max(3, 2.4 * across), (down, across))
 
 
 def points(shown: Sequence[Point], axis: str) -> str:

@@ -26,12 +26,12 @@ _STYLE: Any = {
 }
 
 
-def svg(height: float, draw: Callable[[Any], None], width: float = 7.5, panels: int = 1) -> str:
-    """`draw` gets the axes, or an array of them if there are several panels."""
+def svg(height: float, draw: Callable[[Any], None], width: float = 7.5, panels: tuple[int, int] = (1, 1)) -> str:
+    """Draws a figure. `draw` gets the axes, or an array of them if `panels` has several rows or columns."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(width, height), dpi=72, layout=(layout := ConstrainedLayoutEngine()))
         FigureCanvasSVG(figure)
-        draw(figure.subplots(1, panels))
+        draw(figure.subplots(*panels))
         layout.execute(figure)
         figure.set_layout_engine(None)  # or saving would draw it all twice
         figure.savefig(text := io.StringIO(), format="svg", transparent=True, metadata={"Date": None, "Creator": None})

@@ -55,7 +55,7 @@ def table(lines: Sequence[Mapping[str, object]], named: bool = False) -> Markup:
     ]
     body = [[_cell(name, line.get(name)) for name in names] for line in lines]
     rule = [
-        "--:" if all(re.match(r"[-*]*\d|$|ref$|wrong$|unsupported$", cells[at]) for cells in body) else "---"
+        "--:" if all(re.match(r"[-+*]*\d|$|ref$|wrong$|unsupported$", cells[at]) for cells in body) else "---"
         for at in range(len(names))
     ]
     headings = map(escape if named else _heading, names)

@@ -1,11 +1,12 @@
 """Writes the report's files, and never over one of the user's own."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from samestep import paths
 from samestep.files import write_atomically
+from samestep.hardware.host import slug
 
 # These tell our files from any that the user keeps in their place. The first release's page had only its title.
 MARK = f"<!-- Written by `samestep report` from the records. Edits here are lost: keep yours in {paths.PROSE}. -->\n"
@@ -34,10 +35,14 @@ def write(path: Path, content: str) -> Path:
     return place
 
 
-def write_figures(figures: Mapping[str, str]) -> None:
-    """Writes these, and removes those that were drawn before and are no longer shown."""
+def write_figures(figures: Mapping[str, str], hosts: Iterable[str]) -> None:
+    """Writes these, and removes those of hosts that have no record any more.
+
+    A figure that the report has merely stopped showing stays, since a README or another page may link it.
+    """
     paths.FIGURES.mkdir(parents=True, exist_ok=True)
     written = [write(paths.FIGURES / name, svg + _FIGURE_MARK) for name, svg in figures.items()]
-    for path in paths.FIGURES.glob("*.svg"):
-        if path not in written and _FIGURE_MARK.strip().encode() in path.read_bytes():
+    prefixes = tuple(map(slug, hosts))
+    for path in set(paths.FIGURES.glob("*.svg")) - set(written):
+        if not path.name.startswith(prefixes) and _FIGURE_MARK.strip().encode() in path.read_bytes():
             path.unlink()

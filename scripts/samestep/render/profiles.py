@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from samestep.analyse.profiles import Change, LayerLine, Profile
+from samestep.analyse.profiles import Change, LayerLine, Operation, Profile
 from samestep.render.text import number
 
 Line = Mapping[str, str]
 
+MOST_ON_A_PAGE = 8
 _MOST_OPERATIONS = 15
 _LONGEST_NAME = 48
 
@@ -53,7 +54,7 @@ def _more(count: int) -> str:
     return f"\n  and {count - _MOST_OPERATIONS} more, which --json gives" if count > _MOST_OPERATIONS else ""
 
 
-def _layer_line(layer: LayerLine) -> Line:
+def layer_line(layer: LayerLine) -> Line:
     return {
         "layer": layer.layer,
         "µs": _us(layer.us),
@@ -65,18 +66,29 @@ def _layer_line(layer: LayerLine) -> Line:
     }
 
 
+def operation_lines(operations: Sequence[Operation]) -> list[Line]:
+    return [
+        {"operation": x.operation[:_LONGEST_NAME], "µs": _us(x.us_per_step), "share": f"{x.percent:.0f}%"}
+        for x in operations
+    ]
+
+
+def before_and_after(changes: Sequence[Change], kind: str = "operation") -> list[Line]:
+    """Gives the few largest changes, for a page on which the sides have no letters."""
+    renamed = {"A µs": "before, µs", "B µs": "after, µs"}
+    lines = change_lines(changes[:MOST_ON_A_PAGE], kind)
+    return [{renamed.get(name, name): cell for name, cell in line.items()} for line in lines]
+
+
 def in_words(profile: Profile) -> str:
     parts = [f"{profile.runner} takes {_us(profile.step_us)} µs a step on {profile.model} and {profile.device}."]
     if profile.operations:
-        lines = [
-            {"operation": x.operation[:_LONGEST_NAME], "µs": _us(x.us_per_step), "share": f"{x.percent:.0f}%"}
-            for x in profile.operations[:_MOST_OPERATIONS]
-        ]
+        lines = operation_lines(profile.operations[:_MOST_OPERATIONS])
         parts.append(f"By operation, from its own profiler:\n{as_text(lines)}{_more(len(profile.operations))}")
     else:
         parts.append("It has no profiler here, so there is no time by operation.")
     if profile.layers:
-        parts.append(f"By layer, with the most to win first:\n{as_text(list(map(_layer_line, profile.layers)))}")
+        parts.append(f"By layer, with the most to win first:\n{as_text(list(map(layer_line, profile.layers)))}")
     notes = [f"No time for {layer}: {why}" for layer, why in profile.left_out.items()]
     if not any(layer.best_other for layer in profile.layers):
         notes.append("The records have no other framework's layers on this machine; profile one, and they will.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from samestep import paths
-from samestep.analyse.coverage import change_detector, coverage, pins
+from samestep.analyse.coverage import change_detector, coverage, pins, without_the_unselected
 from samestep.analyse.leaders import Frameworks, framework_named
 from samestep.analyse.rows import Row, grouped
 from samestep.analyse.warnings import label_warnings
@@ -19,9 +19,13 @@ from samestep.plan.manifests import Runner, find_runners
 from samestep.plan.studies import Study, read_studies
 from samestep.render import answer_figures, outputs
 from samestep.render.answers import answer
+from samestep.render.checked import Checked
+from samestep.render.citations import Citations
 from samestep.render.commands import study_command
+from samestep.render.featured import Featured
 from samestep.render.findings import read_findings
-from samestep.render.overview import Overview, in_order_of_interest
+from samestep.render.lookup import Lookup
+from samestep.render.overview import Overview, in_order_of_interest, machine_of
 from samestep.render.page import as_script
 from samestep.render.prose import Prose, read_prose
 from samestep.render.sections import Sections, dates_of, device_ratios
@@ -45,25 +49,23 @@ class _Report:
         self.frameworks = Frameworks.of(self.runners, self.featured)
         self.sections = Sections(self.runners, change_detector(self.runners), self.frameworks)
         by_study = grouped(self.rows, lambda row: row.entry.study)
-        self.tables = {name: in_order_of_interest(rows, self.own_hosts) for name, rows in by_study.items()}
-        self.overview = Overview(self.tables[""], self.frameworks, self._finding_link) if "" in self.tables else None
-        self.host = next(iter(self.tables.get("") or next(iter(self.tables.values()))))[0].entry.conditions.host
-
-    def _finding_link(self, row: Row) -> str:
-        runner, known = self.runners.get(row.entry.runner), {finding.name for finding in read_findings()}
-        name = runner.about.findings.get(row.entry.conditions.model) if runner else None
-        if name not in known or row.entry.own_network:
-            return ""
-        return Markup(f"[{name}]({outputs.destination(paths.LINKED_PAGES['findings']).name}#{name})")
+        self.studies = read_studies().usable
+        matrix = in_order_of_interest(by_study.get("", []), self.own_hosts)
+        first = (matrix or in_order_of_interest(self.rows, self.own_hosts))[0][0]
+        self.host = first.entry.conditions.host
+        self.tables = {name: in_order_of_interest(rows, self.own_hosts, self.host) for name, rows in by_study.items()}
+        self.overview = Overview(self.tables[""], self.frameworks) if matrix else None
+        self.citations = Citations(Lookup(self.tables, self.frameworks), self.studies, first)
+        self.prose = self.prose.cited(self.citations.cite)
 
     def _answer(self, name: str, study: Study) -> dict[str, object]:
-        """A study's answer, from the headline's host unless this folder measured it or only another verified it."""
-        rows, *_ = in_order_of_interest([row for own in self.tables[name] for row in own], self.own_hosts, self.host)
+        """Gives a study's answer, from the report's own host unless another has a newer method."""
+        rows = self.tables[name][0]
         sentence, draw = answer(study.analysis, rows, self.frameworks)
         conditions, figure = rows[0].entry.conditions, draw and self.sections.keep(draw, rows, name, "answer")
         here = self.overview and self.overview.rows[0].entry.conditions
         same = here and (here.host, here.processor) == (conditions.host, conditions.processor)
-        where = "" if same else f"{conditions.processor}, {conditions.host}"
+        where = "" if same else machine_of(rows[0])
         days, headline = dates_of(rows), self.overview.dates if self.overview else []
         within = headline and all(headline[0] <= day <= headline[-1] for day in days)
         origin = {"where": where, "when": "" if within else " to ".join(days)}
@@ -72,7 +74,7 @@ class _Report:
     @functools.cached_property
     def context(self) -> dict[str, object]:
         """What every Markdown template is given."""
-        known, sections, overview = read_studies().usable, self.sections, self.overview
+        known, sections, overview = self.studies, self.sections, self.overview
         entries, matrix = [row.entry for row in self.rows], [row for row in self.rows if not row.entry.study]
         studies = {
             name: (study.question, [sections.study(study.analysis, own) for own in self.tables.get(name, ())])
@@ -87,20 +89,26 @@ class _Report:
         if "layers" in answered and "profile" in answered:  # two tables of one measurement have one answer
             answered.remove("profile")
         pages = paths.LINKED_PAGES | {"report": REPORT, "page": paths.PAGE}
+        links = {name: outputs.destination(path).name for name, path in pages.items()}
+        covered = coverage(self.runners, [*entries, *self.elsewhere])
         return {
             "overview": overview,
+            "checked": overview and Checked(overview.rows, self.frameworks, self.runners, links["findings"]),
+            "own": overview and self.featured and Featured(overview, self.rows, self.runners),
+            "if_recorded": self.citations.if_recorded,
             "picture": picture,
             "answers": [self._answer(name, known[name]) for name in answered],
             "featured": self.featured,
             "prose": self.prose,
-            "links": {name: outputs.destination(path).name for name, path in pages.items()},
+            "links": links,
             "processors": [sections.processor(own) for own in self.tables.get("", ())],
             "device_ratios": device_ratios(matrix),
             "studies": studies,
             "commands": {name: study.command or study_command(name) for name, study in known.items()},
             "analyses": {name: study.analysis for name, study in known.items()},
             "warnings": label_warnings(entries, advice=False),
-            "coverage": coverage(self.runners, [*entries, *self.elsewhere]),
+            "coverage": covered,
+            "selected": without_the_unselected(covered, self.featured),
             "apple_pins": pins(self.runners, "metal", "osx-arm64"),
             "findings": read_findings(),
             "runners": list(self.runners.values()),
@@ -113,13 +121,18 @@ class _Report:
 
     def page(self, found: Survey) -> str:
         hosts = sorted(found.hosts, key=lambda host: (host != self.host, host))
-        summaries = {name: runner.about.summary for name, runner in self.runners.items()}
+        about = {
+            "hosts": [{"name": host, **found.hosts[host].facts} for host in hosts],
+            "featured": self.featured,
+            "summaries": {name: runner.about.summary for name, runner in self.runners.items()},
+            "links": self.context["links"],
+        }
         return fill(
             "index.html.j2",
-            rows=[row for row in self.rows if not row.entry.study],
-            about=Markup(as_script({"hosts": hosts, "featured": self.featured, "summaries": summaries})),
-            hosts=[(Markup(found.hosts[host]), Markup(as_script(found.past.get(host, {})))) for host in hosts],
+            about=Markup(as_script(about)),
+            hosts=[(Markup(found.hosts[x].script), Markup(as_script(found.past.get(x, {})))) for x in hosts],
             prose=self.prose,
+            links=self.context["links"],
         )
 
 
@@ -147,7 +160,7 @@ def write_report(
     report = _Report(found.rows, runners, featured, own_text, own_hosts, found.elsewhere)
     pages = {path: outputs.MARK + report.markdown(path) for path in (*paths.LINKED_PAGES.values(), REPORT)}
     pages = {paths.PAGE: report.page(found) + outputs.MARK} | pages
-    outputs.write_figures(report.sections.draw_figures())
+    outputs.write_figures(report.sections.draw_figures(), found.hosts)
     write_atomically(paths.ALL_ROWS, found.all_rows)
     write_atomically(paths.HISTORY, found.history)
     page, *_, written = (outputs.write(path, content) for path, content in pages.items())

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from samestep.analyse import width
 from samestep.analyse.leaders import Frameworks, lead
 from samestep.analyse.pairs import Pair, gpu_over_cpu, pairs
 from samestep.analyse.rows import Row, grouped
@@ -20,10 +21,10 @@ from samestep.render import figures, text
 from samestep.render.claims import ratio_of, speed_of
 from samestep.render.commands import command
 from samestep.render.markdown import bold
+from samestep.render.profiles import MOST_ON_A_PAGE
 from samestep.render.text import number, runner_name, times, title, with_spread
 from samestep.store.entries import Entry
 
-_OPERATIONS_SHOWN = 8
 _MODELS_NAMED = 3
 _MOST_FIGURES = 60  # each takes a moment to draw; the page has charts for every table
 _MANY_FIGURES = 40  # from which it pays to start more processes
@@ -41,7 +42,7 @@ def dates_of(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(days[:1] + days[-1:]))
 
 
-def _pair_key(pair: Pair) -> tuple[object, ...]:
+def pair_key(pair: Pair) -> tuple[object, ...]:
     return pair.row.runner, pair.base.runner, pair.by, pair.row.entry.device, *pair.row.contest[1:]
 
 
@@ -111,8 +112,12 @@ def _study_lines(analysis: Analysis | None, rows: Sequence[Row]) -> list[Line]:
     if analysis == "profile":
         cell = ("runner", "model", "hidden", "device", *settings_of(rows[0]))
         cells = grouped(lines, lambda line: tuple(map(line.get, cell))).values()
-        return [line for own in cells for line in own[:_OPERATIONS_SHOWN]]
+        return [line for own in cells for line in own[:MOST_ON_A_PAGE]]
     return lines
+
+
+def study_table(analysis: Analysis | None, rows: Sequence[Row]) -> list[Line]:
+    return _without_constants(_study_lines(analysis, rows) or _plain_lines(rows))
 
 
 def _without_constants(lines: Sequence[Line]) -> list[Line]:
@@ -191,7 +196,7 @@ class Sections:
         """The matrix's rows of one host and processor. A pair that a study has shown gets no second ratio here."""
         entries = [row.entry for row in rows]
         newest = max(entries, key=lambda entry: (bool(entry.rounds), entry.date))
-        variants = [_pair_line(pair) for pair in pairs(rows) if _pair_key(pair) not in self._studied]
+        variants = [_pair_line(pair) for pair in pairs(rows) if pair_key(pair) not in self._studied]
         return {
             "host": newest.conditions.host,
             "hardware": newest.hardware,
@@ -209,15 +214,14 @@ class Sections:
         """A study's rows of one host and processor."""
         measured = [row for row in rows if row.speed]
         histories = ([x.row for x in points] for points in timelines(rows) if len(points) > 1)
-        analysed = _study_lines(analysis, rows)
-        self._studied.update(map(_pair_key, pairs_of(analysis, rows) if analysis else ()))
-        widths = measured if analysed and analysis == "width" else []
+        self._studied.update(map(pair_key, pairs_of(analysis, rows) if analysis else ()))
+        widths = measured if analysis == "width" and width.series(rows) else []
         return {
             "conditions": rows[0].entry.conditions,
             "dates": dates_of(rows),
             "unverified": not is_verified(rows),
             "one_batch": "batch" in unvaried(rows),
-            "lines": self._marked(_without_constants(analysed or _plain_lines(rows)), rows),
+            "lines": self._marked(study_table(analysis, rows), rows),
             "remarks": self._remarks(rows),
             "warnings": machine_warnings([row.entry for row in rows], advice=False),
             "figure": self._figure(figures.step_time_by_width, widths),

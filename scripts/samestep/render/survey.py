@@ -8,7 +8,8 @@ from datetime import datetime
 from samestep.analyse.rows import Row, grouped, make_rows, measured_rows
 from samestep.parallel import map_in_parallel
 from samestep.plan.manifests import Runner
-from samestep.render.page import host_data, rounded
+from samestep.plan.studies import Study, read_studies
+from samestep.render.page import HostData, host_data, rounded
 from samestep.render.table import Table, compared_columns, history_columns
 from samestep.store.entries import Entry
 from samestep.store.history import History
@@ -26,7 +27,7 @@ class _Part:
 
     rows: list[Row] = field(default_factory=list)
     witnesses: list[Entry] = field(default_factory=list)
-    page: str = ""
+    page: HostData | None = None
     matrix: Table = field(default_factory=Table)
     lines: Table = field(default_factory=Table)
     past: list[tuple[datetime, str, str, object]] = field(default_factory=list)  # for each of those lines
@@ -46,7 +47,7 @@ class _Task:
 class Survey:
     rows: list[Row]  # of the hosts that are shown in full
     elsewhere: list[Entry]  # of the other hosts, one for each runner, device and status
-    hosts: dict[str, str]  # each one's data for the page
+    hosts: dict[str, HostData]  # each one's data for the page
     past: dict[str, dict[str, list[object]]]  # by host and cell, where a cell was measured more than once
     all_rows: str
     history: str
@@ -57,7 +58,7 @@ def _one_of_each(entries: Iterable[Entry]) -> list[Entry]:
     return [entry.model_copy(update={"rounds": entry.rounds[:1], "superseded": ()}) for entry in kinds.values()]
 
 
-def _work(runners: Mapping[str, Runner], task: _Task) -> _Part:
+def _work(runners: Mapping[str, Runner], studies: Mapping[str, Study], task: _Task) -> _Part:
     wanted = sorted({*task.shown, *task.listed}, key=lambda x: (x.file, x.position))
     entries, part = dict(zip(wanted, History(task.parts).entries(wanted), strict=True)), _Part()
     for heading in (heading for heading in task.listed if entries[heading].hardware):
@@ -66,7 +67,7 @@ def _work(runners: Mapping[str, Runner], task: _Task) -> _Part:
         point = row.as_clocked and (row.day, rounded(row.as_clocked), row.version)
         part.past.append((row.entry.date, heading.host, heading.cell, point))
     if rows := make_rows([x for x in (*task.chosen, *map(entries.__getitem__, task.shown)) if x.hardware]):
-        part.page = host_data(rows, runners)
+        part.page = host_data(rows, runners, studies)
         for line in compared_columns([row for row in rows if not row.entry.study], rows):
             part.matrix.add(line)
         part.rows, part.witnesses = (rows, []) if task.in_full else ([], _one_of_each(row.entry for row in rows))
@@ -98,7 +99,8 @@ def survey(chosen: Sequence[Entry], runners: Mapping[str, Runner]) -> Survey:
         for task in _tasks(chosen, history.headings):
             files = {part for heading in (*task.shown, *task.listed) for part in history.parts_of(heading)}
             tasks.append(replace(task, parts=sorted(files)))
-        parts = map_in_parallel(functools.partial(_work, runners), tasks, len(history.headings) > _MANY)
+        work = functools.partial(_work, runners, read_studies().usable)
+        parts = map_in_parallel(work, tasks, len(history.headings) > _MANY)
     marks = [mark for part in parts for mark in part.past]
     by_date = sorted(range(len(marks)), key=lambda at: marks[at][0])
     past: dict[str, dict[str, list[object]]] = {}

@@ -1,6 +1,7 @@
 """Numbers and names as people read them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from samestep.analyse.intervals import SAME_WITHIN, Estimate
@@ -9,6 +10,7 @@ from samestep.network.built_in import DESCRIPTIONS
 from samestep.store.entries import Conditions, Entry
 
 USUAL_DATA = ("mnist", "tinyshakespeare", "made-up")
+UNITS_IN_WORDS = {"img/s": "images", "sequences/s": "sequences", "tokens/s": "tokens"}
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -31,10 +33,14 @@ def with_spread(estimate: Estimate | None) -> str:
     return f"{number(estimate.value)} ±{estimate.half_width:.0%}".replace("±0%", "±<1%")
 
 
+def _ratio_digits(ratio: float) -> int:
+    return 2 if ratio < 0.995 else 3
+
+
 def _bound(value: float) -> str:
     """Writes an end of a ratio's interval, with the digits that show on which side it lies of a verdict's borders."""
     borders = (1 / (1 + SAME_WITHIN), 1, 1 + SAME_WITHIN)
-    for digits in range(3, 9):
+    for digits in range(_ratio_digits(value), 9):
         text = number(value, digits)
         shown = float(text.replace(",", ""))
         if all(shown != border and (shown < border) == (value < border) for border in borders):
@@ -43,12 +49,19 @@ def _bound(value: float) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{number(ratio)}\N{MULTIPLICATION SIGN}"
+    return f"{number(ratio, _ratio_digits(ratio))}\N{MULTIPLICATION SIGN}"
 
 
 def interval(ratio: Estimate) -> str:
     """A ratio's interval in brackets, after a space; nothing if it has none."""
     return f" ({_bound(ratio.low)} to {_bound(ratio.high)})" if ratio.low and ratio.high else ""
+
+
+def duration(seconds: float) -> str:
+    """Writes a time to two digits, in the unit that suits it."""
+    if abs(seconds) >= 1:
+        return f"{number(seconds, 2)} s"
+    return f"{number(1e3 * seconds, 2)} ms" if abs(seconds) >= 0.01 else f"{number(1e6 * seconds, 2)} µs"
 
 
 def plural(count: int, noun: str) -> str:
@@ -75,21 +88,25 @@ def title(conditions: Conditions) -> str:
 
 
 def short_titles(contests: Sequence[Conditions]) -> list[str]:
-    """Each contest's model, with only those settings that tell it from the others of that model."""
-    parts = [title(conditions).split(", ") for conditions in contests]
-    return [
-        ", ".join([own[0], *(x for x in own[1:] if any(x not in other for other in parts if other[0] == own[0]))])
-        for own in parts
-    ]
+    """Names each contest by its model, with only what tells it from the others. A checkpoint's owner rarely does."""
+    models = {conditions.model for conditions in contests}
+    stems = Counter(model.rpartition("/")[2] for model in models)
+    parts, titles = [title(conditions).split(", ") for conditions in contests], []
+    for model, *settings in parts:
+        stem, fellows = model.rpartition("/")[2], [other for other in parts if other[0] == model]
+        telling = [setting for setting in settings if any(setting not in other for other in fellows)]
+        titles.append(", ".join([stem if stems[stem] == 1 else model, *telling]))
+    return titles
 
 
 def description(entry: Entry) -> str:
-    """What kind of model an entry's is."""
-    if not entry.own_network and entry.conditions.hidden in (None, 128) and entry.conditions.model in DESCRIPTIONS:
-        return DESCRIPTIONS[entry.conditions.model]
+    """Says what an entry's model does."""
+    conditions = entry.conditions
+    if not entry.own_network and conditions.hidden in (None, 128) and conditions.model in DESCRIPTIONS:
+        return DESCRIPTIONS[conditions.model]
     if entry.prompt:
         return f"generating {entry.context - entry.prompt} tokens after a prompt of {entry.prompt}"
-    return f"{'inference' if entry.task == 'infer' else 'training'} at {number(entry.flop / 1e6, 2)} MFLOP a sample"
+    return f"{'inference' if entry.task == 'infer' else 'training'} in batches of {conditions.batch}"
 
 
 def remarks(row: Row) -> list[str]:

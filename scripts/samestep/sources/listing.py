@@ -16,7 +16,8 @@ _BUILD_FILES = ("pyproject.toml", "setup.py", "Cargo.toml")
 _MARKS_OF_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta")
 _WRITTEN_BY_SAMESTEP = (
     *(paths.RECORDS, paths.LOGS, paths.COMPARISONS, paths.RESULTS / "studies", paths.RESULTS / "matrix.csv"),
-    *(paths.PUBLISHED_RECORDS, paths.FIGURES, *paths.REPORT_FILES, *paths.LINKED_PAGES.values()),
+    *(paths.PUBLISHED_RECORDS, paths.PUBLISHED_COMPARISONS, paths.FIGURES),
+    *(*paths.REPORT_FILES, *paths.LINKED_PAGES.values()),
 )
 
 

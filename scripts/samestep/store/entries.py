@@ -138,7 +138,7 @@ class Entry(Stored):
         """That of its speed."""
         if self.prompt:
             return "tokens/s"
-        return "windows/s" if self.context else "img/s"
+        return "sequences/s" if self.context else "img/s"
 
     def named(self, runner: str) -> str:
         """Gives a runner's name with this entry's version and overrides."""

@@ -35,7 +35,9 @@ def _place_among_the_published(path: Path) -> Path:
 
 
 def publish_records() -> None:
-    """Moves this folder's records among the published ones."""
+    """Moves this folder's records among the published ones, and copies the answers of its comparisons."""
+    for path in paths.COMPARISONS.glob("*.json"):
+        write_atomically(paths.PUBLISHED_COMPARISONS / path.name, path.read_text("utf-8"))
     with hold_machine("publishing records", alone=True), records_lock(), contextlib.ExitStack() as cleanup:
         places = {path: _place_among_the_published(path) for path in _own_records()}
         copies = {place: place.with_name(f".{place.name}.partial") for place in places.values()}

@@ -161,6 +161,7 @@ def run_comparison(
         seconds=spent_s([a, b], log),
         model=a.cell.problem.network.label,
         device=a.cell.device,
+        processor=of_a.conditions.processor,
         unit=of_a.unit,
         a=_side_result(names[0], of_a),
         b=_side_result(names[1], of_b),

@@ -41,7 +41,7 @@ def _fingerprint(runner_dirs: Sequence[Path], feature: str | None, prose: Path |
         [tree_digest(folder.expanduser(), skip=("results", "reports")) for folder in sources],
         records_digest(History.read().headings),
         list(map(str, unread_files())),
-        digests([*written, *STUDY_FILES]),
+        digests([*written, *STUDY_FILES, *paths.COMPARISONS.glob("*.json"), *paths.PUBLISHED_COMPARISONS.glob("*")]),
         package_digest(),
     )
 
