@@ -1,6 +1,7 @@
 """The questions, asked of a simulated bench: where the budget goes, and whether the answers are honest."""
 
 import random
+import statistics
 from collections import Counter
 
 import pytest
@@ -25,6 +26,12 @@ def test_time_goes_to_the_lead_then_to_each_frameworks_best_and_least_to_a_row_f
     for _ in range(5):
         visits.update(visits_by_runner(race({name: (x, MadeUp(draw)) for name, x in speeds.items()}, "full")))
     assert min(visits["a"], visits["b"]) > 1.3 * visits["c"] and visits["c"] > 1.5 * visits["a.slow"]
+
+
+def test_in_a_large_field_the_leader_gets_a_narrower_interval_than_the_rest():
+    draw = random.Random(0)
+    leader, *others = race({f"f{at}": (1 / at, MadeUp(draw)) for at in range(1, 21)}, "full")
+    assert len(leader.entry.rounds) >= 1.5 * statistics.median(len(row.entry.rounds) for row in others)
 
 
 @pytest.mark.parametrize(("noise", "budget", "stops_sooner"), [(0.01, 600, True), (0.2, 100, False)])

@@ -36,9 +36,9 @@ BUILT_IN: dict[str, dict[str, object]] = {
 }
 # What each stands for, to a reader who looks for a model like their own.
 DESCRIPTIONS = {
-    "mlp": "training a tiny dense network",
-    "cnn": "training a tiny CNN",
+    "mlp": "a tiny dense network",
+    "cnn": "a tiny CNN",
     "infer": "inference with a tiny CNN",
-    "resnet": "training a ResNet-8",
-    "gpt": "training a 4-layer transformer",
+    "resnet": "a ResNet-8",
+    "gpt": "a 4-layer transformer",
 }

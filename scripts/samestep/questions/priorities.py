@@ -13,6 +13,7 @@ from samestep.questions.race import LEAST_ROUNDS, Priorities
 
 HALF_WIDTHS = {"full": 0.03, "quick": 0.07}  # the goal for a row that readers see
 _HEADLINE, _SEEN, _CONTENDER, _NEIGHBOUR = 2, 1, 0.5, 0.25  # weights
+_HEADLINE_A_FRAMEWORK = 0.25  # in a large field, this keeps the headline's share of the rounds from shrinking
 _IN_REACH = 0.85  # of another row's speed; a row that is further behind, and has no interval yet, is no contender
 _HISTORY_ROUNDS = 3  # of every revision
 
@@ -38,11 +39,15 @@ def _both_sides(row: Row, other: Row, weight: float) -> Iterator[Weighted]:
 
 
 def _open_in(contest: Sequence[Row], goal: float) -> Iterator[Weighted]:
+    lines = lines_of(contest, Frameworks())
     if found := lead(contest, Frameworks()):
+        in_this_field = _HEADLINE_A_FRAMEWORK * len(lines)
+        if _is_wide(found.row, goal):
+            yield found.row, max(_SEEN, in_this_field)
         for rival in found.undecided:
             if _contends(rival, found.row) or rival is found.next_best:
-                yield from _both_sides(found.row, rival, _HEADLINE)
-    for own in lines_of(contest, Frameworks()).values():
+                yield from _both_sides(found.row, rival, max(_HEADLINE, in_this_field))
+    for own in lines.values():
         best, *variants = [row for row in own if row.is_stock] or own
         yield from ((row, _SEEN) for row in (best, changed_row_beside(own)) if row and _is_wide(row, goal))
         yield from ((row, _CONTENDER) for row in variants if _contends(row, best))

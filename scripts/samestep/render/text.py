@@ -103,7 +103,8 @@ def description(entry: Entry) -> str:
     """Says what an entry's model does."""
     conditions = entry.conditions
     if not entry.own_network and conditions.hidden in (None, 128) and conditions.model in DESCRIPTIONS:
-        return DESCRIPTIONS[conditions.model]
+        kind = DESCRIPTIONS[conditions.model]
+        return f"training {kind}" if entry.task == "train" else kind
     if entry.prompt:
         return f"generating {entry.context - entry.prompt} tokens after a prompt of {entry.prompt}"
     return f"{'inference' if entry.task == 'infer' else 'training'} in batches of {conditions.batch}"

@@ -18,6 +18,7 @@ from samestep.store.entries import Entry, make_entry
 # The default budget, in seconds: so much for each model and device, and so much more for each of its cells.
 _FOR_A_RACE = {"full": 120, "quick": 12}
 _FOR_A_CELL = {"full": 8, "quick": 7}
+_FOR_A_STUDYS_RACE = 20  # at most, since it has no headline to decide
 
 
 class Planned(Frozen):
@@ -99,20 +100,28 @@ def select_table(settings: Settings, machine: Machine, study: str) -> tuple[Sett
     return settings, placed(cells, machine)
 
 
-def usual_budget_s(preset: str, cells: int) -> float:
+def usual_budget_s(preset: str, cells: int, study: str = "") -> float:
     """Gives the default budget of one race."""
-    return _FOR_A_RACE[preset] + _FOR_A_CELL[preset] * cells
+    for_the_race = min(_FOR_A_RACE[preset], _FOR_A_STUDYS_RACE) if study else _FOR_A_RACE[preset]
+    return for_the_race + _FOR_A_CELL[preset] * cells
 
 
-def share_out(settings: Settings, cells: Sequence[Planned]) -> dict[str, RacePlan]:
-    """Divides the cells that can run into races, and the budget among those."""
+def _races(cells: Sequence[Planned]) -> dict[str, list[str]]:
     by_race: dict[str, list[str]] = {}
     for planned in cells:
         if planned.cell.program:
             by_race.setdefault(planned.race, []).append(planned.name)
-    usual = {race: usual_budget_s(settings.preset, len(names)) for race, names in by_race.items()}
-    races = {}
-    for race, names in by_race.items():
+    return by_race
+
+
+def _usual_budgets_s(settings: Settings, study: str, cells: Sequence[Planned]) -> dict[str, float]:
+    return {race: usual_budget_s(settings.preset, len(names), study) for race, names in _races(cells).items()}
+
+
+def share_out(settings: Settings, study: str, cells: Sequence[Planned]) -> dict[str, RacePlan]:
+    """Divides the cells that can run into races, and a table's budget among those."""
+    usual, races = _usual_budgets_s(settings, study, cells), {}
+    for race, names in _races(cells).items():
         budget_s: float | None
         if settings.budget is not None:
             budget_s = settings.budget * usual[race] / sum(usual.values())
@@ -120,3 +129,14 @@ def share_out(settings: Settings, cells: Sequence[Planned]) -> dict[str, RacePla
             budget_s = None if settings.rounds else usual[race]
         races[race] = RacePlan(cells=tuple(names), budget_s=budget_s)
     return races
+
+
+def budgets_of_tables(settings: Settings, machine: Machine, studies: Sequence[str]) -> dict[str, float]:
+    """Divides a budget that was given among several tables, in proportion to their default ones."""
+    if settings.budget is None:
+        return {}
+    usual = {}
+    for study in studies:
+        own, cells = select_table(settings, machine, study)
+        usual[study] = sum(_usual_budgets_s(own, study, cells).values())
+    return {study: settings.budget * seconds / (sum(usual.values()) or 1) for study, seconds in usual.items()}

@@ -113,5 +113,5 @@ def make_plan(
         cells=tuple(by_name),
         looks=tuple(x.name for x in cells if x.cell.program and x.name not in so_far),
         look_s=limits.TIMEOUT.most if settings.budget is None else settings.budget / len(cells),
-        races={name: race for name, race in share_out(settings, cells).items() if is_open(race)},
+        races={name: race for name, race in share_out(settings, study, cells).items() if is_open(race)},
     )

@@ -13,11 +13,11 @@ from typing import Any
 from samestep import paths
 from samestep.errors import UserError, exit_on_user_error
 from samestep.plan.command_line import split_command_line
-from samestep.plan.selection import cluster_machine, find_machine
+from samestep.plan.selection import Machine, cluster_machine, find_machine
 from samestep.plan.settings import Settings, load_settings, parse_assignments
 from samestep.plan.studies import read_studies
 from samestep.workflow import publishing
-from samestep.workflow.planning import Plan, Planned, select_table, share_out, table_path
+from samestep.workflow.planning import Plan, Planned, budgets_of_tables, select_table, share_out, table_path
 from samestep.workflow.progress import time_left
 from samestep.workflow.redoing import REDO, Redo, afresh, select_to_redo
 from samestep.workflow.run import VARIABLE, Run, table_name
@@ -53,6 +53,7 @@ class Targets:
         self._workflow, self._logger = workflow, logger
         self._plans: dict[str, Plan | None] = {}  # by study; None for a table that is up to date
         self._cells: dict[str, Planned] = {}
+        self._budgets_s: dict[str, float] = {}  # by study, where `publish` shares one budget among its tables
         self._may_be_empty: list[str] = []  # studies that were not asked for by name
         self._redo = Redo.model_validate_json(text) if (text := os.environ.pop(REDO, "")) else None
         if not workflow.is_main_process:
@@ -70,20 +71,25 @@ class Targets:
         """Whether jobs are to be run or listed. --dag, --report and the like also want those that are done."""
         return self._workflow.execution_settings is not None
 
-    def _make_plan(self, study: str) -> Plan | None:
+    def _machine(self) -> Machine:
         on_cluster = self._executes and self._workflow.non_local_exec
-        if self._executes and not on_cluster:
+        return (cluster_machine if on_cluster else find_machine)(self._settings)
+
+    def _make_plan(self, study: str) -> Plan | None:
+        if self._executes and not self._workflow.non_local_exec:
             # Under a rate limit, each finished job leaves a timer that wakes Snakemake every second for the rest of
             # the run. That takes CPU time from the timed job, and no flag removes the limit.
             self._workflow.scheduling_settings.max_jobs_per_timespan = None
-        machine = (cluster_machine if on_cluster else find_machine)(self._settings)
+        machine, asked = self._machine(), self._settings
+        if study in self._budgets_s:
+            asked = asked.replace(budget=self._budgets_s[study])
         redo = self._redo if self._redo and self._redo.study == study else None
-        settings, cells = select_to_redo(redo, machine) if redo else select_table(self._settings, machine, study)
+        settings, cells = select_to_redo(redo, machine) if redo else select_table(asked, machine, study)
         state, now = read_state(study), fingerprint(settings, study, cells)  # also names a damaged record in time
         self._cells |= {planned.name: planned for planned in cells}
         if not self._executes:
             names = tuple(planned.name for planned in cells if planned.cell.program)
-            races = share_out(settings, cells)
+            races = share_out(settings, study, cells)
             return Plan(settings=settings, study=study, redo=False, cells=names, looks=names, look_s=0, races=races)
         if state and state.fingerprint == now and not (redo or state.complaint):
             print(f"Every cell is measured, and {table_path(study)} is up to date.", file=sys.stderr)
@@ -166,6 +172,7 @@ class Targets:
         with exit_on_user_error():
             publishing.check_settings(self._settings.runner_dirs, self._settings.feature, self._settings.prose)
             studies = [name for name, study in read_studies().usable.items() if not study.command]
+            self._budgets_s = self._budgets_s or budgets_of_tables(self._settings, self._machine(), ["", *studies])
         self._may_be_empty = [] if self._settings.strict else studies
         return list(map(table_path, ("", *studies)))
 
