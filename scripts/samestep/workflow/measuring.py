@@ -71,7 +71,8 @@ def race(run: Run, table: str, name: str) -> None:
     plan = run.plan(table)
     assert plan
     entrants, log = _enter(run, plan, list(map(run.cell, plan.races[name].cells)))
-    label = name.replace("/", " on ")
+    cell = entrants[0].cell
+    label = f"{cell.cut.model if cell.cut else cell.problem.network.name} on {cell.device}"
 
     def announce(request: Request) -> None:
         runners = list(dict.fromkeys(order.entrant.entry.named(order.entrant.entry.runner) for order in request.orders))
