@@ -54,7 +54,7 @@ def written(prose):
         ("Speed   RLX\nMLP", "1,500 ±1% img/s"),
         ('speed "ONNX Runtime" mlp', "2,000 ±1% img/s"),
         ("speed \u201cONNX Runtime\u201d mlp precision=bf16", "4,000 ±1% img/s"),
-        ("speed ort mlp device=cuda", "9,000 ±1% img/s (measured on Some cuda, on rig)"),
+        ("speed ort mlp device=cuda", "9,000 ±2% img/s (measured on Some cuda, on rig)"),
         ("speed rlx tiny batch=8", "8.00 ±1% img/s"),
         ("ratio rlx leader mlp", "0.50x (0.49 to 0.51)"),
         ("verdict ort rival mlp", "ort is faster, at 1.33x the speed of rlx-fused (1.31 to 1.36)"),

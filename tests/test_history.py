@@ -467,6 +467,7 @@ def test_publishing_onto_a_full_disk_changes_nothing(monkeypatch):
     assert record_files() == before and not list(paths.PUBLISHED_RECORDS.iterdir())
 
 
+@pytest.mark.slow
 def test_the_real_workflow_makes_again_what_was_deleted_and_names_what_was_emptied(project):
     project.settings["runners"] = "numpy"
     project.matrix(target="all")

@@ -128,7 +128,7 @@ def test_without_an_analysis_the_table_and_the_report_have_plain_rows():
         (batch, *place) for batch in ("16", "256") for place in (("1", "b"), ("2", "a"))
     ]
     answer = render(make_rows(measured))[0].partition("**Does a small batch change the order?**")[2]
-    assert "On mlp, batch 16: B leads" in answer and "On mlp, batch 256: B leads" in answer
+    assert "On mlp, batch 16: B is fastest" in answer and "On mlp, batch 256: B is fastest" in answer
     write_report(measured)
     section = all_pages().partition("### Batches")[2]
     assert "Does a small batch change the order?" in section and "at batch" not in section

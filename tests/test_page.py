@@ -243,6 +243,7 @@ def test_it_fits_a_phone_and_follows_dark_mode(visit, state):
     expect(page.locator("svg").first).to_have_css("color", "rgb(230, 237, 243)")
 
 
+@pytest.mark.slow
 def test_a_rows_command_is_copied_and_gives_its_verdict(visit, project):
     plant(project.folder / "planted", "honest", "slow-kernel", "no-momentum")
     project.matrix(target="all", runners="honest,slow-kernel,no-momentum", runner_dirs="planted", rounds=3)

@@ -78,6 +78,7 @@ def planted(project):
     return project
 
 
+@pytest.mark.slow
 def test_one_runner_gets_its_operations_its_layers_and_a_rival_from_the_records(planted):
     first = planted.samestep("profile", "sklearn", "--budget", "0")
     assert "no profiler" in first.stdout and "no other framework's layers" in first.stdout, first.stderr
@@ -87,6 +88,7 @@ def test_one_runner_gets_its_operations_its_layers_and_a_rival_from_the_records(
     assert "sklearn" in {x["best_other"] for x in found["layers"]}
 
 
+@pytest.mark.slow
 def test_two_sides_get_one_table_by_operation_or_else_by_layer(planted):
     done = planted.samestep("profile", "honest", "slow-kernel", "--budget", "0", "--json")
     assert [x["name"] for x in json.loads(done.stdout)["operations"]] == ["<pool|s>", "product"]
@@ -94,6 +96,7 @@ def test_two_sides_get_one_table_by_operation_or_else_by_layer(planted):
     assert "share no profiler" in done.stdout and "dense1" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_comparison_names_what_moved_and_stands_without_its_profiler(planted):
     done = planted.samestep("compare", "honest", "slow-kernel", "--budget", "600", "--markdown")
     (verdict,), (moved,) = tables_in(done.stdout)

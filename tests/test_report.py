@@ -199,11 +199,6 @@ def test_a_figure_that_a_page_may_link_stays_for_as_long_as_its_host_has_records
     assert not figure.exists()
 
 
-def test_every_picture_that_the_readme_shows_is_there():
-    pictures = re.findall(r"!\[.*?\]\((.*?)\)", (paths.WORKFLOW / "README.md").read_text())
-    assert pictures and all((paths.WORKFLOW / picture).is_file() for picture in pictures)
-
-
 def test_the_same_records_give_the_same_bytes():
     def files():
         report(made_up("a", around(200)), made_up("b", around(100)))

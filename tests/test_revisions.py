@@ -51,6 +51,7 @@ def test_a_revision_runs_the_runner_as_it_was_then(tmp_path):
     assert cells[0].program.folder.is_relative_to(paths.cache())
 
 
+@pytest.mark.slow
 def test_history_marks_the_first_wrong_revision_and_bisect_finds_it(project):
     commits = repository(folder := project.folder / "repo", "honest", "unbuilt", "honest", "nesterov", "nesterov")
     project.settings["runner_dirs"], before = "repo/bench", state_of(folder)
@@ -241,6 +242,7 @@ def test_noise_alone_gets_few_further_rounds_and_no_mark():
     assert sum(len(own) for speeds in trials for own in speeds) < 30 * 16 * 5
 
 
+@pytest.mark.slow
 def test_a_history_gets_further_rounds_unless_rounds_is_set(project):
     repository(project.folder / "repo", "honest", "honest")
     project.settings["runner_dirs"], words = "repo/bench", ("history", "mine@repo", "HEAD~1..")

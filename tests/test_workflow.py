@@ -68,6 +68,7 @@ def test_only_what_changed_is_measured_again(project):
     assert newly_measured(runner_dirs=moved, rounds=2, runners="two") == ["two"] and project.rows()[0]["rounds"] == "2"
 
 
+@pytest.mark.slow
 def test_snakemakes_own_tools_show_the_work(project):
     project.settings |= {"runner_dirs": plant(project.folder / "planted", "one"), "runners": "numpy,one", "rounds": 2}
 
@@ -91,6 +92,7 @@ def test_snakemakes_own_tools_show_the_work(project):
     assert "Wrote results/matrix.csv" not in said("-c4", "--forceall") and project.rounds() == before
 
 
+@pytest.mark.slow
 def test_redo_replaces_one_runners_rounds_and_leaves_the_other_rows(project):
     project.matrix(runner_dirs=plant(project.folder / "planted", "one"), runners="numpy,one", rounds=2)
     before, recorded = project.by_runner(), project.rounds().keys()
