@@ -42,7 +42,7 @@ shapes:
   question: What does a batch size that keeps changing cost?
   analysis: shapes
   runners: [torch, torch-compile, jax, torch-xla]
-  rounds: 3
+  rounds: 2
   parts:
     - {models: [mlp, cnn], epochs: 0, shuffle: true}
 
@@ -59,9 +59,8 @@ precision:
   analysis: precision
   runners: [torch, jax]
   parts:
-    - {models: [mlp, cnn], hidden: [128, 2048], precision: fp32}
-    - {models: [mlp, cnn], hidden: [128, 2048], precision: bf16}
-    - {models: [mlp], hidden: [128], precision: fp16}
+    - {models: mlp, precision: [fp32, bf16, fp16]}
+    - {models: [mlp, cnn], hidden: 2048, precision: [fp32, bf16, fp16], epochs: 0}
 
 history:
   question: How has a runner's speed moved from revision to revision?
@@ -74,7 +73,7 @@ history:
 layers: &profile
   question: Which kernel should each framework improve next?
   analysis: layers
-  runners: [torch, jax, tensorflow, keras-jax, mlx, tinygrad, paddle, rlx, rlx-graphfused, candle, burn, tch]
+  runners: [torch, jax, tensorflow, rlx, rlx-graphfused]  # each takes two minutes; name others with `runners`
   rounds: 2
   parts:
     - {models: [mlp, cnn], epochs: 0, warm_up: 1}
