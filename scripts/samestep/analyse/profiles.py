@@ -104,7 +104,9 @@ def operations_apart(a: Entry, b: Entry) -> list[Change]:
     changes = []
     for name in sorted({name for profile in (*of_a, *of_b) for name in profile}):
         before, after = (Time.mean_of([profile.get(name, 0) for profile in own]) for own in (of_a, of_b))
-        changes.append(Change.of(name, before.seconds, after.less(before)))
+        change = after.less(before)
+        # From two processes, an interval is so wide that it says nothing.
+        changes.append(Change.of(name, before.seconds, change if change.degrees > 1 else Time(change.seconds)))
     return _largest_first(changes)
 
 

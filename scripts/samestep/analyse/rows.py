@@ -90,7 +90,16 @@ def _order(row: Row) -> tuple[object, ...]:
     precision = (conditions.precision != "fp32", conditions.precision)
     settings = (conditions.batch, *precision, conditions.threads, not conditions.shuffle, -entry.method)
     speed = row.speed.value if row.speed else 0
-    return (*where, conditions.dataset, *model, *settings, -speed, entry.status, row.runner)
+    return (
+        *where,
+        conditions.model not in _MODELS,
+        conditions.dataset,
+        *model,
+        *settings,
+        -speed,
+        entry.status,
+        row.runner,
+    )
 
 
 def _by_processor(entries: Sequence[Entry], figure: str) -> dict[tuple[object, ...], float]:

@@ -67,10 +67,12 @@ def _changed_row_ahead(contest: Sequence[Row], leader: Row) -> str:
     return f" With code of its own in place of the framework's, {row.runner} reaches {_of_that(row, leader)}."
 
 
-def _verdict(found: Lead, rival: Row, frameworks: Frameworks) -> str:
+def _verdict(found: Lead, frameworks: Frameworks) -> str:
     close = some([frameworks.base(row) for row in (found.row, *found.undecided, *found.same)])
     if found.undecided:
-        return f"Too {'close' if (rival.over(found.row) or 0) > _CLOSE else 'noisy'} to call yet between {close}"
+        ratios = [rival.ratio(found.row) for rival in found.undecided]
+        are_close = all(ratio.low and ratio.value > _CLOSE for ratio in ratios)
+        return f"Too {'close' if are_close else 'noisy'} to call yet between {close}"
     if found.same:
         return f"{close} are equally fast, within {SAME_WITHIN:.0%}"
     return f"{frameworks.base(found.row)} is fastest"
@@ -93,5 +95,5 @@ def leader_claim(contest: Sequence[Row], frameworks: Frameworks) -> Claim:
         figures += f". Next is {_name(rival, frameworks)}, at {_of_that(rival, leader)}."
     else:
         figures += f", and {_name(rival, frameworks)} {_of_that(rival, leader)}."
-    verdict = _verdict(found, rival, frameworks)
+    verdict = _verdict(found, frameworks)
     return Claim(verdict, figures + _changed_row_ahead(contest, leader), decided=not found.undecided)
