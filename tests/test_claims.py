@@ -125,12 +125,12 @@ def check_studies(text):
         assert len(clauses) == sentence.count(TIMES)
         for clause in clauses:
             assert {name: clause[name] for name in ("ratio", "low", "high")} in ratios
-        added = re.findall(rf"({N} [µm]?s) as ", sentence)
+        added = re.findall(rf"({N} [µm]?s) with ", sentence)
         costs = re.findall(rf"{N} [µm]?s\b", sentence) if "new batch size" in sentence else []
         assert set(added + costs) <= set(printed)
-        if counts := re.findall(r"gains speed in (\w+) of", sentence):
+        if counts := re.findall(r"pays in (\d+) of", sentence):
             gains = sum(verdict_of(ratio) == "faster" for ratio in ratios)
-            assert sum(int(count) for count in counts if count != "none") == gains
+            assert sum(map(int, counts)) == gains
     return len(found)
 
 

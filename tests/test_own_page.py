@@ -1,5 +1,6 @@
 """An author makes the report their own: a featured framework, their prose, and a published record."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -203,6 +204,13 @@ def test_the_workflow_refuses_a_feature_before_it_measures_and_passes_a_good_one
     assert not project.rounds()
     project.matrix(target="all", runners="numpy", feature="numpy")
     assert "## Where NumPy stands" in all_pages(project.folder)
+
+
+def test_publish_shares_one_budget_among_its_tables(project):
+    project.settings.pop("rounds")
+    done = project.samestep("run", "--cores", "4", "-n", "publish", runners="numpy", budget=80)
+    budgets = [int(seconds) for seconds in re.findall(r"at most (\d+) s of timing", done.stderr)]
+    assert len(budgets) > 3 and sum(budgets) == pytest.approx(80, abs=len(budgets)), done.stderr
 
 
 @pytest.mark.slow

@@ -101,7 +101,7 @@ def test_a_study_s_figure_tells_a_shuffled_pair_from_an_unshuffled_one():
     report(*(made_up(name, around(100), shuffle=x, entry=own) for name, own in entries.items() for x in (True, False)))
     (figure,) = paths.FIGURES.glob("*staging-answer.svg")
     labels = [text for text in ElementTree.parse(figure).getroot().itertext() if " on mlp" in text]
-    assert len(set(labels)) == 4 and "b against a on mlp, unshuffled" in labels
+    assert len(set(labels)) == 4 and "b against a on mlp without shuffling" in labels
 
 
 def test_an_interval_that_says_nothing_is_not_printed():

@@ -16,7 +16,7 @@ from samestep.render.text import number
 
 RATIO = "speed with the change, over that without; the lines are 99% intervals"
 _LEADERS = 4
-_MOST_ACROSS = 4
+_MOST_ACROSS = 5
 
 
 class Point(NamedTuple):

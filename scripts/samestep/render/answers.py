@@ -75,7 +75,8 @@ class Case(NamedTuple):
 
 def cases_of(pairs: Sequence[Pair]) -> list[Case]:
     titles = short_titles([pair.base.entry.conditions for pair in pairs])
-    return [Case(pair, title.replace(", hidden ", " at width ")) for pair, title in zip(pairs, titles, strict=True)]
+    in_words = (x.replace(", hidden ", " at width ").replace(", unshuffled", " without shuffling") for x in titles)
+    return [Case(pair, title) for pair, title in zip(pairs, in_words, strict=True)]
 
 
 def _by_ratio(cases: Sequence[Case], verdict: str) -> list[Case]:
@@ -129,8 +130,9 @@ def _precision(cases: Sequence[Case], frameworks: Frameworks) -> Answer:
     said = []
     for name, own in grouped(cases, lambda case: case.pair.row.entry.conditions.precision).items():
         faster, slower = _by_ratio(own, "faster"), _by_ratio(own, "slower")
-        gains = f"gains speed in {len(faster) or 'none'} of {plural(len(own), 'case')}"
-        said.append(f"Here {name} {gains}" + (f", and loses it in {len(slower)}." if slower else "."))
+        of_all = f"of {plural(len(own), 'case')}"
+        pays = f"pays in {len(faster)} {of_all}" if faster else "brings no clear gain"
+        said.append(f"Here {name} {pays}" + (f", and costs speed in {len(slower)} {of_all}." if slower else "."))
         said += [f"{case}." for case in (*faster[:1], *slower[:1])]
     trainings = [(case.pair.row.training, case.pair.base.training) for case in cases]
     if moves := [abs(own.accuracy - base.accuracy) for own, base in trainings if own and base]:
@@ -145,8 +147,8 @@ def _added_s(case: Case) -> Estimate:
 
 
 def _adds(case: Case) -> str:
-    amount = duration(_added_s(case).value) if case.verdict == "slower" else "nothing that shows"
-    return f"{amount} as {case.names[0]}"
+    amount = duration(_added_s(case).value) if case.verdict == "slower" else "no measurable time"
+    return f"{amount} with {case.names[0]}"
 
 
 def _wrappers(cases: Sequence[Case], frameworks: Frameworks) -> Answer:
@@ -249,7 +251,7 @@ def _next_kernel(rows: Sequence[Row], frameworks: Frameworks) -> Answer | None:
         f"where {first.rival.row.runner} {needs}."
     ]
     if others:
-        said.append(f"The most to win is in {listed(f'{_layer_name(x)} for {x.row.runner}' for x in others)}.")
+        said.append(f"For the others, it is {listed(f'{_layer_name(x)} in {x.row.runner}' for x in others)}.")
     if wrong := sorted({row.runner for row in rows if row.entry.status == "wrong"}):
         said.append(f"Some layers are wrong in {listed(wrong)}, and so were not timed.")
     shares = {(_layer_name(cost), cost.row.runner): _share_to_win(cost, rows) for cost in costs}

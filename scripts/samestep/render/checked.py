@@ -80,6 +80,10 @@ class Checked:
         return whose([row for row in self._wrong if self._may_be_rounding(row)], self.rows)
 
     @property
+    def is_of_an_earlier_release(self) -> bool:
+        return any(row.entry.method < FIRST_METHOD_WITH_CHANGES for row in self.rows if row.entry.rounds)
+
+    @property
     def featured_is_wrong(self) -> bool:
         return any(map(self.frameworks.features, self._wrong))
 
