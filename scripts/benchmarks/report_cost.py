@@ -36,7 +36,7 @@ def page_times(path: Path) -> str:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS).new_page()
         start = time.perf_counter()
         page.goto(path.as_uri(), wait_until="commit")
-        page.wait_for_selector("main svg")
+        page.wait_for_selector("main table")
         shown = time.perf_counter() - start
         page.wait_for_load_state()
         slowest = max(page.evaluate(_CHOOSE_THE_LAST, name) for name in ("host", "model", "baseline", "framework"))
