@@ -87,6 +87,7 @@ def check_short_report(text):
     leaders = {model: speed for model, speed in best_speeds[0].items() if value(speed)}
     for table in others:
         for line in table:
+            assert value(line.get("of the memory's bandwidth") or "0") <= 100
             if line.get("against the leader") and "framework" in line:
                 unit = next(name for name in line if name.endswith("/s"))
                 check_ratio(line["against the leader"], line[unit], table[0][unit], line["verdict"])

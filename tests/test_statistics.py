@@ -133,6 +133,14 @@ def test_speed_is_pace_at_the_pacers_usual_speed():
     assert (b.rank, b.over(a)) == (1, pytest.approx(line["speed"] / columns(a)["speed"]))
 
 
+@pytest.mark.parametrize("limit", ["peak_gflops", "bandwidth_gb_s"])
+def test_a_limit_that_was_mostly_measured_on_a_busy_machine_is_not_too_low(limit):
+    line = made_up("line", [100, 100, 100])
+    rounds = [x.model_copy(update={limit: rate}) for x, rate in zip(line.rounds, (8, 31, 16), strict=True)]
+    (row,) = make_rows([line.model_copy(update={"rounds": rounds})])
+    assert getattr(row, limit) == 31
+
+
 def test_a_row_beyond_the_processors_peak_gets_a_note():
     line = made_up("line", around(100))
     peak = 110 * line.flop / 1e9

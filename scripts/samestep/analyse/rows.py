@@ -102,20 +102,20 @@ def _order(row: Row) -> tuple[object, ...]:
     )
 
 
-def _by_processor(entries: Sequence[Entry], figure: str) -> dict[tuple[object, ...], float]:
-    """Gives the median of a figure that some rounds hold of their processor."""
-    medians = {}
+def _limits(entries: Sequence[Entry], figure: str) -> dict[tuple[object, ...], float]:
+    """Gives the highest rate that any round measured of its processor. Other work can only lower such a limit."""
+    limits = {}
     for processor, own in grouped(entries, _processor).items():
         if values := [value for entry in own for round_ in entry.rounds if (value := getattr(round_, figure))]:
-            medians[processor] = statistics.median(values)
-    return medians
+            limits[processor] = max(values)
+    return limits
 
 
 def _unmeasured_rows(entries: Sequence[Entry]) -> list[Row]:
     """Makes bare rows. A cell that was never started has no pacer, and joins those that were."""
     started = sorted((entry for entry in entries if entry.rounds), key=lambda entry: entry.date)
     latest = {(entry.study, entry.conditions, entry.method): entry for entry in started}
-    peaks, bandwidths = (_by_processor(started, figure) for figure in ("peak_gflops", "bandwidth_gb_s"))
+    peaks, bandwidths = (_limits(started, figure) for figure in ("peak_gflops", "bandwidth_gb_s"))
     rows = []
     for entry in entries:
         like = entry if entry.rounds else latest.get((entry.study, entry.conditions, entry.method), entry)
