@@ -117,6 +117,16 @@ def test_rows_of_two_releases_are_never_ranked_together():
     assert "old: the first release measured it, and did not verify" in pages
 
 
+@pytest.mark.parametrize(
+    ("old", "method", "shown"),
+    [({}, 2, False), ({}, METHOD, True), ({"model": "cnn"}, 2, True), ({"processor": "Other cpu"}, 2, True)],
+)
+def test_a_record_that_a_later_method_has_repeated_is_only_in_the_full_tables(old, method, shown):
+    earlier = made_up("a", around(50), host="beta", entry={"method": method}, **old)
+    pages = report(made_up("a", around(200), day=5), made_up("b", around(100), day=5), earlier)
+    assert "beta" in pages and ("on beta" in paths.REPORT.read_text()) == shown
+
+
 def test_a_changed_runner_is_marked():
     revision = cells_of(runners="numpy", models="mlp")[0].program.revision
     assert "has changed since" not in report(made_up("numpy", around(1), entry={"revision": revision}))

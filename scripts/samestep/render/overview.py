@@ -41,6 +41,22 @@ def in_order_of_interest(rows: Sequence[Row], own_hosts: Collection[str], prefer
     return sorted(by_processor(rows), key=interest, reverse=True)
 
 
+def _supersedes(new: Sequence[Row], old: Sequence[Row]) -> bool:
+    """Whether a later method has measured all of the old rows' models on the same kind of processor."""
+
+    def tables(rows: Sequence[Row]) -> set[tuple[str, str]]:
+        return {(row.entry.conditions.processor, title(row.entry.conditions)) for row in rows if row.speed}
+
+    is_later = max(row.entry.method for row in new) > max(row.entry.method for row in old)
+    return is_later and tables(old) <= tables(new)
+
+
+def without_the_superseded(processors: Sequence[list[Row]]) -> list[list[Row]]:
+    """Leaves out the processors that are only history now. The first, which the report is about, always stays."""
+    first, *others = processors
+    return [first, *(old for old in others if not any(_supersedes(new, old) for new in processors))]
+
+
 def machine_of(row: Row) -> str:
     return f"{row.entry.conditions.processor}, on {row.entry.conditions.host}"
 

@@ -25,7 +25,7 @@ from samestep.render.commands import study_command
 from samestep.render.featured import Featured
 from samestep.render.findings import read_findings
 from samestep.render.lookup import Lookup
-from samestep.render.overview import Overview, in_order_of_interest, machine_of
+from samestep.render.overview import Overview, in_order_of_interest, machine_of, without_the_superseded
 from samestep.render.page import as_script
 from samestep.render.prose import Prose, read_prose
 from samestep.render.sections import Sections, dates_of, device_ratios
@@ -54,7 +54,7 @@ class _Report:
         first = (matrix or in_order_of_interest(self.rows, self.own_hosts))[0][0]
         self.host = first.entry.conditions.host
         self.tables = {name: in_order_of_interest(rows, self.own_hosts, self.host) for name, rows in by_study.items()}
-        self.overview = Overview(self.tables[""], self.frameworks) if matrix else None
+        self.overview = Overview(without_the_superseded(self.tables[""]), self.frameworks) if matrix else None
         self.citations = Citations(Lookup(self.tables, self.frameworks), self.studies, first)
         self.prose = self.prose.cited(self.citations.cite)
 
