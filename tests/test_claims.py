@@ -19,7 +19,7 @@ N = r"\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"
 TIMES = "\N{MULTIPLICATION SIGN}"
 INTERVAL = rf"(?: \((?P<low>{N}) to (?P<high>{N})\))?"
 RATIO = re.compile(rf"(?P<ratio>{N}){TIMES}{INTERVAL}")
-VERDICT = r"\*\*[^*]+ is fastest\.\*\*|\*\*[^*]+ are equally fast, within 5%\.\*\*|Too \w+ to call yet between [^.]+\."
+VERDICT = r"\*\*[^*]+ is fastest\.\*\*|\*\*[^*]+ are equally fast, within 5%\.\*\*|Too \w+ to call yet between .+?\."
 CLAIM = re.compile(
     rf"^- `(?P<model>.+?)`, .*?\. (?P<verdict>{VERDICT}) (?P<leader>.+?) does (?P<speed>{N}) \w+ a second"
     rf"(?:\. Next is|, and) (?P<rival>.+?)(?:, at)? (?P<ratio>{N}){TIMES} that{INTERVAL}\.",
