@@ -131,6 +131,13 @@ def test_a_request_whose_time_is_up_starts_no_further_process_and_still_verifies
     assert (len(one.rounds), len(two.rounds), len(one.rounds[1].visits), one.rounds[1].verified) == (2, 1, 1, True)
 
 
+def test_no_process_starts_that_would_leave_no_time_for_visits(tmp_path, small_data, monkeypatch):
+    running = Running(tmp_path, small_data, "one", "two")
+    monkeypatch.setattr("samestep.measure.bench.visit_s", lambda _: 1000)
+    one, two = running.take(4, seconds=3000)
+    assert (len(one.rounds), len(two.rounds)) == (2, 1) and len(one.rounds[1].visits) >= 4
+
+
 def test_a_busy_visit_is_repeated(tmp_path, small_data, monkeypatch):
     monkeypatch.setattr(Watch, "disturbance", lambda _: Disturbance(busy=0.5))
     (entry,) = Running(tmp_path, small_data, "one").take(2, busy_repeats=1)

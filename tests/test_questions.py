@@ -34,6 +34,17 @@ def test_in_a_large_field_the_leader_gets_a_narrower_interval_than_the_rest():
     assert len(leader.entry.rounds) >= 1.5 * statistics.median(len(row.entry.rounds) for row in others)
 
 
+def test_a_noisy_rival_that_keeps_the_headline_open_is_timed_until_it_is_beaten():
+    def is_beaten(seed):
+        draw = random.Random(seed)
+        field = {f"f{at}": (0.5 / at, MadeUp(draw)) for at in range(1, 10)}
+        front = {"a": (1, MadeUp(draw)), "b": (0.8, MadeUp(draw)), "noisy": (0.7, MadeUp(draw, process=0.2))}
+        rows = {row.runner: row for row in race(front | field, "full")}
+        return rows["a"].beats(rows["noisy"])
+
+    assert sum(map(is_beaten, range(20))) >= 18
+
+
 @pytest.mark.parametrize(("noise", "budget", "stops_sooner"), [(0.01, 600, True), (0.2, 100, False)])
 def test_a_race_ends_when_all_is_decided_or_within_its_budget(noise, budget, stops_sooner):
     draw, entrants, log = random.Random(0), [entrant(name) for name in "abc"], Log()
@@ -45,10 +56,11 @@ def test_a_race_ends_when_all_is_decided_or_within_its_budget(noise, budget, sto
 
 def test_a_runner_whose_processes_differ_gets_more_of_them_and_fewer_visits_to_each():
     def rounds_and_visits_to_each(process_spread):
-        draw = random.Random(0)
-        rivals = {name: (0.3 / at, MadeUp(draw, drift=0)) for at, name in enumerate("abc", 1)}
-        leader, *_ = race({"leader": (1, MadeUp(draw, process=process_spread))} | rivals, "full", 400)
-        rounds = leader.entry.rounds
+        draw, rounds = random.Random(0), []
+        for _ in range(5):
+            rivals = {name: (0.3 / at, MadeUp(draw, drift=0)) for at, name in enumerate("abc", 1)}
+            leader, *_ = race({"leader": (1, MadeUp(draw, process=process_spread))} | rivals, "full", 400)
+            rounds += leader.entry.rounds
         return len(rounds), sum(len(round_.visits) for round_ in rounds) / len(rounds)
 
     (many, short), (few, long) = map(rounds_and_visits_to_each, (0.2, 0))

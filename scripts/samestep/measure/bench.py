@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 
 from samestep.hardware.lock import hold_machine
+from samestep.measure.costs import least_round_s, visit_s
 from samestep.measure.lanes import Lane, pacer_lane
 from samestep.measure.process import Process
-from samestep.measure.requests import Order, Request, Rules
+from samestep.measure.requests import FIRST_LOOK, Order, Request, Rules
 from samestep.measure.room import free_room, in_heats
 from samestep.measure.trouble import result_or_outcome
 from samestep.plan.cells import Outcome
@@ -49,7 +50,7 @@ class _Heat(contextlib.ExitStack):
 
     def run(self, orders: Sequence[Order]) -> Iterator[Event]:
         for order in orders:
-            if self._paired or not self._live or self._has_time():
+            if self._paired or not self._live or self._has_time_for(order):
                 yield from self._start(self.enter_context(Process(order, self._rules, self._name)))
         yield from self._sweep(every_process=True)
         while self._has_time() and any(process.visits_left for process in self._live):
@@ -60,8 +61,14 @@ class _Heat(contextlib.ExitStack):
             for process in [process for process in self._live if process.wants_profile]:
                 yield from self._judge(process, process.profile)
 
-    def _has_time(self) -> bool:
-        return self._meter.left_s > sum(self._closing_s.get(process, 0) for process in self._live)
+    def _has_time(self, needed_s: float = 0) -> bool:
+        return self._meter.left_s > needed_s + sum(self._closing_s.get(process, 0) for process in self._live)
+
+    def _has_time_for(self, order: Order) -> bool:
+        """Whether one more process can start, and still leave time to visit it and the others."""
+        entry = order.entrant.entry
+        visits_s = FIRST_LOOK * sum(visit_s(process.order.entrant.entry) for process in self._live)
+        return self._has_time(visits_s + least_round_s(entry) if entry.rounds else 0)
 
     def _charge(self, process: Process) -> float:
         """Charges the time since the last event to a process. A cell's first one is its check, and costs nothing."""

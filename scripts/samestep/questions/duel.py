@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from samestep.analyse.intervals import FALSE_WINS, Estimate, LogMean, verdict_of
 from samestep.analyse.pooling import clipped_means, pooled
 from samestep.analyse.samples import Process, counted_visits, log_pace
+from samestep.measure.costs import overhead_s, visit_s
 from samestep.measure.requests import FIRST_LOOK, Entrant, Order, Request
 from samestep.questions.loop import spent_s, still_running
-from samestep.questions.race import best_visits, overhead_s, visit_s
+from samestep.questions.race import best_visits
 from samestep.store.entries import Entry
 from samestep.store.log import Log
 

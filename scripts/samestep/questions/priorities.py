@@ -13,8 +13,8 @@ from samestep.questions.race import LEAST_ROUNDS, Priorities
 
 HALF_WIDTHS = {"full": 0.03, "quick": 0.07}  # the goal for a row that readers see
 _HEADLINE, _SEEN, _CONTENDER, _NEIGHBOUR = 2, 1, 0.5, 0.25  # weights
-_HEADLINE_A_FRAMEWORK = 0.25  # in a large field, this keeps the headline's share of the rounds from shrinking
-_IN_REACH = 0.85  # of another row's speed; a row that is further behind, and has no interval yet, is no contender
+_HEADLINE_A_FRAMEWORK = 0.5  # so that the headline keeps about half of the rounds, however large the field
+_IN_REACH = 0.85  # of another row's speed; a row that is further behind is not likely to overtake it
 _HISTORY_ROUNDS = 3  # of every revision
 
 Weighted = tuple[Row, float]
@@ -45,7 +45,9 @@ def _open_in(contest: Sequence[Row], goal: float) -> Iterator[Weighted]:
         if _is_wide(found.row, goal):
             yield found.row, max(_SEEN, in_this_field)
         for rival in found.undecided:
-            if _contends(rival, found.row) or rival is found.next_best:
+            # Until there are second rounds every rival is undecided. After that, each one keeps the headline open.
+            has_error = rival.log_speed is not None and rival.log_speed.degrees > 0
+            if has_error or _contends(rival, found.row) or rival is found.next_best:
                 yield from _both_sides(found.row, rival, max(_HEADLINE, in_this_field))
     for own in lines.values():
         best, *variants = [row for row in own if row.is_stock] or own

@@ -1,12 +1,12 @@
 """The question behind the matrix, the studies and a history: it spends a budget on the rows whose answer is open."""
 
 import math
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from samestep.analyse.pooling import Spreads
 from samestep.analyse.rows import Row, make_rows
+from samestep.measure.costs import least_round_s, overhead_s, visit_s
 from samestep.measure.requests import FIRST_LOOK, Entrant, Order, Request
 from samestep.questions.fixed import FixedRounds
 from samestep.questions.loop import spent_s, still_running
@@ -18,21 +18,6 @@ Priorities = Callable[[Sequence[Row]], list[tuple[Row, float]]]
 
 LEAST_ROUNDS = 4  # from which a row's interval would show a runner whose processes differ much more than the others'
 _MOST_VISITS = 40  # to one process
-_WARM_CHECK_S = 4  # the most that the parity check is taken to last once compiled code is cached
-_UNTIMED_VISITS = 4  # what warm-up and verification cost
-
-
-def visit_s(entry: Entry) -> float:
-    return statistics.median([visit.seconds for round_ in entry.rounds for visit in round_.visits] or [0]) or 1e-3
-
-
-def overhead_s(entry: Entry) -> float:
-    """Gives what one more process of a cell will take of the budget, besides its visits."""
-    first, *later = entry.rounds
-    if later:
-        return statistics.median([round_.overhead_s for round_ in later])
-    checks_s = min(first.check_s or 0, _WARM_CHECK_S)
-    return (first.startup_s or 0) + checks_s + first.cold_s + _UNTIMED_VISITS * visit_s(entry)
 
 
 def best_visits(spreads: Spreads, process_s: float, one_visit_s: float) -> int:
@@ -55,7 +40,7 @@ class Race:
         affordable = {
             entrant.entry.measurement: entrant
             for entrant in still_running(self.entrants, log)
-            if overhead_s(entrant.entry) + FIRST_LOOK * visit_s(entrant.entry) <= left_s
+            if least_round_s(entrant.entry) <= left_s
         }
         if not affordable:
             return None
@@ -71,7 +56,7 @@ class Race:
         for row, weight in open_rows:
             assert row.spreads
             process_s, one_visit_s = overhead_s(row.entry), visit_s(row.entry)
-            planned_s += process_s + FIRST_LOOK * one_visit_s
+            planned_s += least_round_s(row.entry)
             if len(row.entry.rounds) / weight > turn or planned_s > left_s:
                 break
             visits = min(most_visits, best_visits(row.spreads, process_s, one_visit_s))

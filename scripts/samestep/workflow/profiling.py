@@ -13,13 +13,13 @@ from samestep.errors import CellError
 from samestep.hardware.lock import hold_machine
 from samestep.measure import extras
 from samestep.measure.bench import Bench
+from samestep.measure.costs import overhead_s, visit_s
 from samestep.measure.requests import FIRST_LOOK, Entrant, Order, Request, Rules
 from samestep.plan.cells import Cell
 from samestep.plan.manifests import find_runners
 from samestep.plan.selection import with_its_cuts
 from samestep.plan.settings import Settings
 from samestep.questions.loop import answer, spent_s, still_running
-from samestep.questions.race import overhead_s, visit_s
 from samestep.store.entries import Entry, make_entry
 from samestep.store.history import shown_entries
 from samestep.store.log import Log, new_name
