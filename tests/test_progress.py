@@ -11,6 +11,7 @@ from samestep.workflow.progress import time_left
         ([10, 20], 40, [300, 300], "about 10 min of checks and at most 10 min of timing left"),
         ([10], 0, [300, 60, -290], "at most 70 s of timing left"),
         ([10], 1, [None], "about 10 s of checks and the further rounds left"),
+        ([], 3, [], "checks left"),
         ([10], 0, [], "nothing left"),
     ],
 )

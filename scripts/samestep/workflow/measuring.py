@@ -62,7 +62,8 @@ def look(run: Run, name: str) -> None:
         )
     else:
         news = f"{entry.status}: {entry.reason}"
-    write_atomically(run.looked(name), f"{time.monotonic() - start:.1f}\n")
+    # A cell that never started says nothing of how long the others will take.
+    write_atomically(run.looked(name), f"{time.monotonic() - start:.1f}\n" if log.so_far(entrant.entry).rounds else "")
     report_progress(run, f"{planned.cell.label}: {news}")
 
 
@@ -77,7 +78,8 @@ def race(run: Run, table: str, name: str) -> None:
     def announce(request: Request) -> None:
         runners = list(dict.fromkeys(order.entrant.entry.named(order.entrant.entry.runner) for order in request.orders))
         more = f" and {len(runners) - _NAMED} more" if len(runners) > _NAMED else ""
-        report_progress(run, f"{label}: timing {', '.join(runners[:_NAMED])}{more}", spent_s(entrants, log))
+        in_this_run_s = spent_s(entrants, log) - plan.races[name].spent_s
+        report_progress(run, f"{label}: timing {', '.join(runners[:_NAMED])}{more}", in_this_run_s)
 
     question = question_of(plan.settings, plan.study, plan.races[name], entrants)
     answer(question, _bench(plan, f"timing {label}"), log, announce)

@@ -61,6 +61,11 @@ class RacePlan(Frozen):
 
     cells: tuple[str, ...]
     budget_s: float | None  # None: `rounds` is set, and takes as long as it takes
+    spent_s: float = 0  # by earlier runs
+
+    @property
+    def left_s(self) -> float | None:
+        return None if self.budget_s is None else self.budget_s - self.spent_s
 
 
 class Plan(Frozen):

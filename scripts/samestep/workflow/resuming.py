@@ -106,6 +106,10 @@ def make_plan(
             entrants.append(Entrant(planned.cell, planned.entry(study, so_far[planned.name].hardware), planned.log))
         return question_of(settings, study, race, entrants).next(log) is not None
 
+    def with_spending(race: RacePlan) -> RacePlan:
+        rounds = (round_ for name in race.cells if name in so_far for round_ in so_far[name].rounds)
+        return race.model_copy(update={"spent_s": sum(round_.spent_s for round_ in rounds)})
+
     return Plan(
         settings=settings,
         study=study,
@@ -113,5 +117,5 @@ def make_plan(
         cells=tuple(by_name),
         looks=tuple(x.name for x in cells if x.cell.program and x.name not in so_far),
         look_s=limits.TIMEOUT.most if settings.budget is None else settings.budget / len(cells),
-        races={name: race for name, race in share_out(settings, study, cells).items() if is_open(race)},
+        races={name: with_spending(race) for name, race in share_out(settings, study, cells).items() if is_open(race)},
     )

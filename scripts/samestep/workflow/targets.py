@@ -102,7 +102,7 @@ class Targets:
         plan = make_plan(settings, study, cells, so_far, bool(redo))
         self.run.write_plan(plan, cells)
         if plan.looks or plan.races:
-            then = time_left((), 0, [race.budget_s for race in plan.races.values()])
+            then = time_left((), 0, [race.left_s for race in plan.races.values()])
             print(
                 f"{table_path(study)}: {len(plan.looks)} of {len(cells)} cells to check, and {then}.", file=sys.stderr
             )
