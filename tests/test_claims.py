@@ -129,7 +129,7 @@ def check_studies(text):
         added = re.findall(rf"({N} [µm]?s) with ", sentence)
         costs = re.findall(rf"{N} [µm]?s\b", sentence) if "new batch size" in sentence else []
         assert set(added + costs) <= set(printed)
-        if counts := re.findall(r"pays in (\d+) of", sentence):
+        if counts := re.findall(r"pays in (\d+)", sentence):
             gains = sum(verdict_of(ratio) == "faster" for ratio in ratios)
             assert sum(map(int, counts)) == gains
     return len(found)

@@ -108,7 +108,7 @@ def _compile(cases: Sequence[Case], frameworks: Frameworks) -> Answer:
     best = {name: faster[0] for name, own in by_framework.items() if (faster := _by_ratio(own, "faster"))}
     others = [name for name in by_framework if name not in best]
     clauses = [f"pays in {listed(best)}"] if best else []
-    clauses += [f"brings no clear gain in {listed(others)}"] if others else []
+    clauses += [f"brings no clear gain in {listed(others, 'or')}"] if others else []
     said = [f"Compiling {', but '.join(clauses)}."]
     said += [f"{case}. {_repaid(case.pair)}" for case in best.values()]
     said += [f"It can also cost speed. {case}." for case in _by_ratio(cases, "slower")[:1]]
@@ -116,13 +116,15 @@ def _compile(cases: Sequence[Case], frameworks: Frameworks) -> Answer:
 
 
 def _pairs(cases: Sequence[Case], frameworks: Frameworks) -> Answer:
-    said = []
+    said, unclear = [], []
     for respect, own in grouped(cases, lambda case: case.pair.by).items():
         decided = [*_by_ratio(own, "faster")[:1], *_by_ratio(own, "slower")[:1]]
         if largest := max(decided, key=lambda case: abs(math.log(case.ratio.value)), default=None):
             said.append(f"{_TOPICS[respect]} matters most in {largest.pair.row.entry.framework}. {largest}.")
         else:
-            said.append(f"{_TOPICS[respect]} makes no clear difference.")
+            unclear.append(_TOPICS[respect].lower())
+    if unclear:
+        said.append(f"No clear difference comes from {listed(unclear, 'or')}.")
     return Answer(" ".join(said), _ratio_drawing(cases, frameworks))
 
 
@@ -130,9 +132,9 @@ def _precision(cases: Sequence[Case], frameworks: Frameworks) -> Answer:
     said = []
     for name, own in grouped(cases, lambda case: case.pair.row.entry.conditions.precision).items():
         faster, slower = _by_ratio(own, "faster"), _by_ratio(own, "slower")
-        of_all = f"of {plural(len(own), 'case')}"
-        pays = f"pays in {len(faster)} {of_all}" if faster else "brings no clear gain"
-        said.append(f"Here {name} {pays}" + (f", and costs speed in {len(slower)} {of_all}." if slower else "."))
+        pays = f"pays in {len(faster)}" if faster else "brings no clear gain"
+        costs = f" and costs speed in {len(slower)}" if slower else ""
+        said.append(f"Of {plural(len(own), 'case')}, {name} {pays}{costs}.")
         said += [f"{case}." for case in (*faster[:1], *slower[:1])]
     trainings = [(case.pair.row.training, case.pair.base.training) for case in cases]
     if moves := [abs(own.accuracy - base.accuracy) for own, base in trainings if own and base]:
@@ -250,8 +252,13 @@ def _next_kernel(rows: Sequence[Row], frameworks: Frameworks) -> Answer | None:
         f"In {first.row.runner}, start with {_layer_name(first)}. It takes {duration(first.time.seconds)} a step, "
         f"where {first.rival.row.runner} {needs}."
     ]
-    if others:
-        said.append(f"For the others, it is {listed(f'{_layer_name(x)} in {x.row.runner}' for x in others)}.")
+    for layer, own in sorted(grouped(others, _layer_name).items(), key=lambda pair: pair[0] != _layer_name(first)):
+        runners = listed(cost.row.runner for cost in own)
+        said.append(
+            f"The same layer comes first in {runners}."
+            if layer == _layer_name(first)
+            else f"In {runners}, it is {layer}."
+        )
     if wrong := sorted({row.runner for row in rows if row.entry.status == "wrong"}):
         said.append(f"Some layers are wrong in {listed(wrong)}, and so were not timed.")
     shares = {(_layer_name(cost), cost.row.runner): _share_to_win(cost, rows) for cost in costs}

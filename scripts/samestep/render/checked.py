@@ -95,8 +95,10 @@ class Checked:
         return [self._link(finding) for finding in read_findings() if finding.name.startswith(folders)]
 
     @property
-    def rounding(self) -> list[str]:
-        return whose([row for row in self.rows if row.differs == "rounding"], self.rows)
+    def rounding(self) -> dict[str, list[str]]:
+        """For each model, the runners whose rounding is coarser than usual."""
+        by_model = grouped((x for x in self.rows if x.differs == "rounding"), lambda row: row.entry.conditions.model)
+        return {model: list(dict.fromkeys(row.runner for row in own)) for model, own in by_model.items()}
 
     @property
     def conventions(self) -> list[tuple[str, str]]:
@@ -114,10 +116,8 @@ class Checked:
         """Every workaround and rewrite, with the rows that have it. The featured framework's come first."""
         ran = self._featured_first([row for row in self.rows if row.entry.rounds])
         by_change = grouped(((change, row) for row in ran for change in row.entry.changes), lambda pair: pair[0])
-        return [
-            {"runners": self._names([row for _, row in own]), "what is changed": change}
-            for change, own in by_change.items()
-        ]
+        by_names = grouped(by_change, lambda change: self._names([row for _, row in by_change[change]]))
+        return [{"runners": names, "what is changed": " ".join(changes)} for names, changes in by_names.items()]
 
     @property
     def counts(self) -> dict[str, int]:

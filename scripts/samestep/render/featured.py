@@ -147,7 +147,8 @@ class Featured:
         for rows in self._machines:
             lines, commands = [], []
             for name, contest in contests_of(rows).items():
-                for row in filter(self.frameworks.features, contest):
+                own = list(filter(self.frameworks.features, contest))
+                for row in [row for row in own if row.entry.status != "unsupported"] or own[:1]:
                     lines.append({"model": name} | self._variant_line(row, contest))
                     command = row_command(row, rival_of(row, contest, self.frameworks), self.runners)
                     commands.append((f"{runner_name(row)} on {name}", command))

@@ -114,6 +114,10 @@ class Overview:
         return any(row.speed and not row.is_stock for row in self.rows)
 
     @property
+    def has_gaps(self) -> bool:
+        return any(cell in ("", "unsupported") for line in self.best_speeds for cell in line.values())
+
+    @property
     def dates(self) -> list[str]:
         return dates_of(self.rows)
 
@@ -167,7 +171,7 @@ class Overview:
             line[name] = f"{speed_of(found.row)} {found.row.entry.unit}" if found else ""
         return line
 
-    @property
+    @cached_property
     def best_speeds(self) -> list[Line]:
         """Frameworks down and models across. Those that are ever fastest come first, and reference lines last."""
         lines: list[tuple[tuple[object, ...], Line]] = []

@@ -59,18 +59,19 @@ def interval(ratio: Estimate) -> str:
 
 def duration(seconds: float) -> str:
     """Writes a time to two digits, in the unit that suits it."""
-    if abs(seconds) >= 1:
-        return f"{number(seconds, 2)} s"
-    return f"{number(1e3 * seconds, 2)} ms" if abs(seconds) >= 0.01 else f"{number(1e6 * seconds, 2)} µs"
+    rounded = float(f"{seconds:.2g}")
+    if abs(rounded) >= 1:
+        return f"{number(rounded, 2)} s"
+    return f"{number(1e3 * rounded, 2)} ms" if abs(rounded) >= 0.001 else f"{number(1e6 * rounded, 2)} µs"
 
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], conjunction: str = "and") -> str:
     *most, last = names
-    return f"{', '.join(most)} and {last}" if most else last
+    return f"{', '.join(most)} {conjunction} {last}" if most else last
 
 
 def title(conditions: Conditions) -> str:
