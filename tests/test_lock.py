@@ -77,6 +77,15 @@ def test_a_job_that_waits_for_an_entry_of_the_cache_lets_others_have_the_machine
     assert Path("order").read_text().split() == ["timed", "build"]
 
 
+def test_whatever_fills_the_cache_waits_for_a_timed_job(start):
+    timed, _ = start("timed")
+    fill = "import pathlib; from samestep.prepare import cache; cache.ensure(pathlib.Path('entry'), lambda _: None)"
+    with subprocess.Popen([sys.executable, "-c", fill], stderr=subprocess.PIPE, text=True) as filling:
+        said, was_filled = filling.stderr.readline(), cache.is_complete(Path("entry"))
+        finish(timed)
+    assert "job: timed (process" in said and not was_filled and cache.is_complete(Path("entry"))
+
+
 def test_what_others_wrote_into_the_file_does_no_harm(start):
     path = Path(os.environ["SAMESTEP_MACHINE_LOCK"])
     path.write_bytes(

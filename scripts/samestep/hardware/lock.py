@@ -103,6 +103,11 @@ def hold_machine(job: str, alone: bool) -> Iterator[None]:
         _held.clear()
 
 
+def share_machine(job: str) -> contextlib.AbstractContextManager[None]:
+    """Keeps untimed work apart from other jobs' timing, unless it is part of a job that has had its turn."""
+    return contextlib.nullcontext() if _held else hold_machine(job, alone=False)
+
+
 @contextlib.contextmanager
 def stepping_aside() -> Iterator[None]:
     """Gives up the machine while this job waits for something else, and then queues for it again."""

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from samestep import paths
 from samestep.errors import CellError
-from samestep.hardware.lock import stepping_aside
+from samestep.hardware.lock import share_machine, stepping_aside
 
 _COMPLETE = ".complete"
 
@@ -48,7 +48,7 @@ def ensure(folder: Path, fill: Callable[[Path], None], lacking: Callable[[Path],
     """
     if is_complete(folder) and not lacking(folder):
         return folder
-    with lock(folder):
+    with share_machine(f"preparing {folder.name}"), lock(folder):
         if not is_complete(folder) or lacking(folder):
             (folder / _COMPLETE).unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
