@@ -13,6 +13,7 @@ from samestep.analyse.rows import make_rows
 from samestep.errors import UserError
 from samestep.render import drawing, sections, survey
 from samestep.render.report import render
+from samestep.store.moving import publish_records
 from samestep.store.records import read_record
 from samestep.workflow.publishing import is_up_to_date, publish
 from support import all_pages, around, keep_comparison, made_up, tables_in, with_rounds, write_record
@@ -211,6 +212,14 @@ def test_publish_shares_one_budget_among_its_tables(project):
     done = project.samestep("run", "--cores", "4", "-n", "publish", runners="numpy", budget=80)
     budgets = [int(seconds) for seconds in re.findall(r"at most (\d+) s of timing", done.stderr)]
     assert len(budgets) > 3 and sum(budgets) == pytest.approx(80, abs=len(budgets)), done.stderr
+
+
+def test_published_cells_are_not_measured_again_after_a_run_that_left_them_out(project, monkeypatch):
+    project.matrix(runners="numpy", hidden=16)
+    monkeypatch.chdir(project.folder)
+    publish_records()
+    project.matrix(runners="numpy", hidden=8)
+    assert "cells checked" not in project.matrix(runners="numpy", hidden=16).stderr
 
 
 @pytest.mark.slow

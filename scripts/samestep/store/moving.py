@@ -17,6 +17,8 @@ from samestep.store.latest import Heading, latest
 from samestep.store.log import as_text, events_of, new_name, records_lock
 from samestep.store.records import files_below, is_record, log_path, read_record
 
+_MOVED = paths.STATE / "published.txt"
+
 
 def _own_records() -> list[Path]:
     """Lists the records that really lie in this folder's results. What a link leads to is someone else's."""
@@ -34,6 +36,11 @@ def _place_among_the_published(path: Path) -> Path:
     return place
 
 
+def published_from_here() -> set[Path]:
+    """Gives the published records that this folder measured itself."""
+    return set(map(Path, _MOVED.read_text("utf-8").splitlines())) if _MOVED.exists() else set()
+
+
 def publish_records() -> None:
     """Moves this folder's records among the published ones, and copies the answers of its comparisons."""
     for path in paths.COMPARISONS.glob("*.json"):
@@ -45,6 +52,7 @@ def publish_records() -> None:
             place.parent.mkdir(parents=True, exist_ok=True)
             cleanup.callback(copies[place].unlink, missing_ok=True)
             shutil.copyfile(path, copies[place])
+        write_atomically(_MOVED, "".join(f"{place}\n" for place in sorted({*published_from_here(), *copies})))
         os.sync()
         for path, place in places.items():
             copies[place].replace(place)

@@ -16,6 +16,7 @@ from samestep.store.entries import Entry
 from samestep.store.history import History
 from samestep.store.latest import Heading
 from samestep.store.log import Log
+from samestep.store.moving import published_from_here
 from samestep.workflow.planning import Plan, Planned, RacePlan, share_out
 from samestep.workflow.state import chosen_contents
 
@@ -53,9 +54,13 @@ def measurements_of(cells: Sequence[Planned], history: History) -> dict[str, lis
 
 def _with_latest_series(cells: Sequence[Planned], history: History) -> list[Planned]:
     """Gives each cell the last series that this folder measured under its key. Imported ones are never added to."""
-    chosen = chosen_contents()
-    own = (x for x in history.headings if x.content in chosen or Path(x.file).is_relative_to(paths.RECORDS))
-    by_recipe, resumed = _by_recipe(own), []
+    chosen, published = chosen_contents(), published_from_here()
+
+    def is_own(heading: Heading) -> bool:
+        file = Path(heading.file)
+        return heading.content in chosen or file in published or file.is_relative_to(paths.RECORDS)
+
+    by_recipe, resumed = _by_recipe(filter(is_own, history.headings)), []
     for planned in cells:
         headings = by_recipe.get((planned.host, planned.cell.recipe), [])
         if planned.hardware:
