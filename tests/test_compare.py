@@ -115,3 +115,9 @@ def test_whatever_ends_it_the_answers_so_far_are_shown_and_kept(monkeypatch, cap
     with pytest.raises((SystemExit, OSError)):
         main()
     assert "it was off" in capsys.readouterr().out and kept_verdicts(tmp_path) == ["fixed"]
+
+
+@pytest.mark.parametrize(("name", "values"), [("device", "all"), ("threads", "1,2"), ("precision", "fp32,bf16")])
+def test_a_setting_with_several_values_is_refused_by_its_name(project, name, values):
+    refused = project.samestep("compare", "numpy", "numpy", **{name: values})
+    assert refused.returncode == 2 and f"one value of `{name}`, not {values}; choose it" in refused.stderr

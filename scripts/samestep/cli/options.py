@@ -44,10 +44,18 @@ def with_default_model(settings: Settings) -> Settings:
 
 def for_one_cell(settings: Settings, verb: str) -> Settings:
     settings = with_default_model(settings)
-    if max(len(settings.models), len(settings.hidden), len(settings.device)) > 1 or "all" in settings.device:
-        raise UserError(f"{verb} takes one model, one width and one device at a time")
-    if max(len(settings.batches), len(settings.thread_counts), len(settings.precisions)) > 1:
-        raise UserError(f"{verb} takes one batch, one thread count and one precision at a time")
+    choices = {
+        "models": settings.models,
+        "hidden": settings.hidden,
+        "device": settings.device,
+        "batch": settings.batches,
+        "threads": settings.thread_counts,
+        "precision": settings.precisions,
+    }
+    for name, values in choices.items():
+        if len(values) > 1 or (name == "device" and "all" in values):
+            given = ",".join(map(str, values))
+            raise UserError(f"{verb} takes one value of `{name}`, not {given}; choose it with --config {name}=VALUE")
     return settings
 
 
