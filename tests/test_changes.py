@@ -98,5 +98,8 @@ def test_bugs_are_listed_apart_from_rounding_and_conventions():
     )
     bugs, others = (part.partition("\n#")[0] for part in text.split("\n### ")[1:])
     assert "| a | mlp | w is off by 2; frozen |" in bugs and "| b |" not in bugs and "| c |" not in bugs
-    assert "- b: the mathematics is right" in others and "- c: the framework documents" in others
+    assert (
+        "the rounding is coarser than usual in b. The mathematics is right" in others
+        and "- c: the framework documents" in others
+    )
     assert "See its docs." in others

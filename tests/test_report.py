@@ -55,6 +55,11 @@ def test_the_command_names_the_runners_unless_they_are_the_usual_ones():
     assert "--config runners=jax,torch rounds=1 models=mlp" in report(made_up("torch", [1]), made_up("jax", [1]))
 
 
+def test_a_study_with_nothing_to_compare_says_so():
+    text = report(made_up("a", around(1)), made_up("a", around(1), entry={"study": "compile"}))
+    assert "has it paid?** The rows that were measured are too few to say." in text
+
+
 def test_a_cell_that_never_started_stands_in_the_table_of_the_others():
     text = report(made_up("a", around(1)), made_up("b", [], status="unsupported", entry={"pacer": ""}))
     assert text.count("### mlp") == 1 and "- b: unsupported" in text and "No row has a result" not in text

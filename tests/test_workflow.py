@@ -143,7 +143,7 @@ def test_a_budget_bounds_the_timing_and_a_larger_one_adds_to_it(project):
     said = project.matrix(budget=0).stderr
     assert "budget=0 is too small" in said and {row["verdict"] for row in project.rows()} == {"undecided"}
     assert [len(round_.visits) for round_ in project.rounds().values()] == [1, 1]
-    assert "at most 8 s of timing left" in project.matrix(budget=8).stderr
+    assert f"at most {8 - spent():.0f} s of timing left" in project.matrix(budget=8).stderr
     assert len(project.rounds()) > 2 and all(round_.verified for round_ in project.rounds().values())
     before = spent()
     assert "Nothing to be done" in project.matrix(budget=8).stderr

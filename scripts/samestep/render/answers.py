@@ -132,7 +132,7 @@ def _precision(cases: Sequence[Case], frameworks: Frameworks) -> Answer:
     said = []
     for name, own in grouped(cases, lambda case: case.pair.row.entry.conditions.precision).items():
         faster, slower = _by_ratio(own, "faster"), _by_ratio(own, "slower")
-        pays = f"pays in {len(faster)}" if faster else "brings no clear gain"
+        pays = f"pays in {len(faster)}" if faster else "clearly pays in none"
         costs = f" and costs speed in {len(slower)}" if slower else ""
         said.append(f"Of {plural(len(own), 'case')}, {name} {pays}{costs}.")
         said += [f"{case}." for case in (*faster[:1], *slower[:1])]
@@ -288,7 +288,7 @@ def _history(rows: Sequence[Row]) -> Answer | None:
 
 
 def _leaders(rows: Sequence[Row], frameworks: Frameworks) -> Answer:
-    """Answers a study that has no analysis, or nothing to analyse."""
+    """Answers a study that has no analysis."""
     contests = list(grouped(rows, lambda row: row.contest).values())
     titles = short_titles([own[0].entry.conditions for own in contests])
     claims = [leader_claim(own, frameworks) for own in contests[:_MOST_CLAIMS]]
@@ -303,8 +303,10 @@ _FROM_PAIRS = {"wrappers": _wrappers, "compile": _compile, "pairs": _pairs, "pre
 
 def answer(analysis: Analysis | None, rows: Sequence[Row], frameworks: Frameworks) -> Answer:
     """Answers a study from its rows of one host and processor."""
+    if not analysis:
+        return _leaders(rows, frameworks)
     found = None
-    if analysis and (cases := cases_of(list(pairs_of(analysis, rows)))):
+    if cases := cases_of(list(pairs_of(analysis, rows))):
         found = _FROM_PAIRS[analysis](cases, frameworks)
     elif analysis == "width":
         found = _width(rows, frameworks)
@@ -314,4 +316,4 @@ def answer(analysis: Analysis | None, rows: Sequence[Row], frameworks: Framework
         found = _next_kernel(rows, frameworks)
     elif analysis == "history":
         found = _history(rows)
-    return found or _leaders(rows, frameworks)
+    return found or Answer("The rows that were measured are too few to say.", None)
