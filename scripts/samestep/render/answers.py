@@ -252,13 +252,11 @@ def _next_kernel(rows: Sequence[Row], frameworks: Frameworks) -> Answer | None:
         f"In {first.row.runner}, start with {_layer_name(first)}. It takes {duration(first.time.seconds)} a step, "
         f"where {first.rival.row.runner} {needs}."
     ]
-    for layer, own in sorted(grouped(others, _layer_name).items(), key=lambda pair: pair[0] != _layer_name(first)):
-        runners = listed(cost.row.runner for cost in own)
-        said.append(
-            f"The same layer comes first in {runners}."
-            if layer == _layer_name(first)
-            else f"In {runners}, it is {layer}."
-        )
+    by_layer = grouped(others, _layer_name)
+    if alike := by_layer.pop(_layer_name(first), None):
+        said.append(f"The same layer comes first in {listed(cost.row.runner for cost in alike)}.")
+    for layer, own in by_layer.items():
+        said.append(f"In {listed(cost.row.runner for cost in own)}, it is {layer}.")
     if wrong := sorted({row.runner for row in rows if row.entry.status == "wrong"}):
         said.append(f"Some layers are wrong in {listed(wrong)}, and so were not timed.")
     shares = {(_layer_name(cost), cost.row.runner): _share_to_win(cost, rows) for cost in costs}
